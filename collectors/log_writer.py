@@ -13,7 +13,8 @@ from pathlib import Path
 
 import psutil
 
-from inferwatch.collectors.process_tree import if_readable, is_server_command, use_rootfs
+from inferwatch.collectors.process_tree import if_readable, use_rootfs
+from inferwatch.core.server_command import dialect_of
 from inferwatch.core.snapshot import ServerView
 
 _MAX_NAMED = 16
@@ -45,7 +46,7 @@ def find_log_writer(view: ServerView, rootfs: str = "/") -> int | None:
         with suppress(psutil.Error):
             worker = psutil.Process(pid)
             line = [worker, *worker.parents()]
-            if any(is_server_command(if_readable(each.cmdline) or []) for each in line):
+            if any(dialect_of(if_readable(each.cmdline) or []) for each in line):
                 return None
             above = takewhile(lambda each: each.pid != os.getpid() and _writes(each.pid, logs, rootfs), line[1:])
             return [worker, *above][-1].pid

@@ -12,9 +12,8 @@ from typing import TypeVar
 
 import psutil
 
-from inferwatch.core import patterns
-from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.events import ProcessReading
+from inferwatch.core.server_command import dialect_of
 from inferwatch.core.text import one_line
 
 MAX_PROCESSES = 1024
@@ -37,11 +36,6 @@ def title_of(command: list[str]) -> str:
     """Never the arguments, which can hold secrets."""
     first = command[0].partition(" ")[0] if command else ""
     return one_line(first if "::" in first else os.path.basename(first), 100)
-
-
-def is_server_command(command: list[str]) -> bool:
-    line = " ".join(command)
-    return any(dialect.command and patterns.search(dialect.command, line) is not None for dialect in DIALECTS.values())
 
 
 @dataclass
@@ -72,7 +66,7 @@ class ProcessTree:
     def server_process(self) -> tuple[psutil.Process, list[str]] | None:
         """The first member whose command line is a known server's: the root may be a script that launches it."""
         members = self._members.values()
-        return next(((each.process, each.command) for each in members if is_server_command(each.command)), None)
+        return next(((each.process, each.command) for each in members if dialect_of(each.command)), None)
 
     def scan(self) -> None:
         """Finds new members and new titles."""

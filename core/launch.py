@@ -18,8 +18,8 @@ from inferwatch.core.diagnosis.verdict import Outside, Verdict
 from inferwatch.core.diagnosis.vocabulary import vocabulary_of
 from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.flags import parse_command
-from inferwatch.core.patterns import search
 from inferwatch.core.rules.book import RuleBook
+from inferwatch.core.server_command import dialect_of
 from inferwatch.core.snapshot import LogLine, LogView, ServerView
 from inferwatch.core.text import one_line
 
@@ -96,9 +96,7 @@ class Launch:
         self._outside.started = started or self._outside.started
         self._outside.watched |= bool(command)
         for start in range(min(len(command), 12)):  # it may stand behind `env`, `uv run` or `numactl`
-            line = " ".join(command[start:])
-            spoken = (one for one in DIALECTS.values() if one.command and search(one.command, line) is not None)
-            if dialect := next(spoken, None):
+            if dialect := dialect_of(command[start:]):
                 self._command = command[start:]
                 self.learn_kind(dialect.name)
                 break

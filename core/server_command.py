@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from functools import cache
 
 from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.dialects.dialect import Dialect
@@ -13,7 +14,11 @@ from inferwatch.core.patterns import PatternSet
 _ASKS_ONLY = {"-h", "--help", "--version", "--list-devices"}
 _PYTHON = re.compile(r"python[\d.]*")
 _LAUNCHABLE = [dialect for dialect in DIALECTS.values() if dialect.command]
-_COMMANDS = PatternSet([dialect.command or "" for dialect in _LAUNCHABLE])
+
+
+@cache
+def _commands() -> PatternSet:
+    return PatternSet([dialect.command or "" for dialect in _LAUNCHABLE])
 
 
 def dialect_of(command: Sequence[str]) -> Dialect | None:
@@ -25,6 +30,6 @@ def dialect_of(command: Sequence[str]) -> Dialect | None:
         words[:2] = (word.replace(" ", "_") if word.startswith(("/", ".")) else word for word in words[:2])
     is_script = _PYTHON.fullmatch(os.path.basename(words[0])) is not None
     for start in (0, 1) if is_script else (0,):
-        if matching := _COMMANDS.matching(" ".join(words[start:])):
+        if matching := _commands().matching(" ".join(words[start:])):
             return _LAUNCHABLE[matching[0]]
     return None
