@@ -19,6 +19,7 @@ EVIDENCE_TAIL_LINES = 450
 MAX_LINKS = 12
 MAX_FRAMES = 300
 MERE_TOPIC = -5  # a guess of this priority counts only during the start: later, any bug can speak of anything
+REFUSAL = -6  # and of this one, only for an exception that was raised on purpose
 
 Kind = Literal["line", "exception", "abort", "observation"]
 # A rule's role; or an exception that no rule knows; or an error line that no rule knows.
@@ -31,8 +32,10 @@ _NEEDS_NO_TRACEBACK = re.compile(
 )
 # A bare `TimeoutError` inside a chain, or a child's exit status, says less than what was made of it.
 _SAYS_LITTLE = re.compile(r"[^:]{0,200}$|subprocess\.CalledProcessError: |.{0,80} in the TorchScript interpreter")
-_RUNS_REQUESTS = re.compile(r" in (?:execute_model|run_batch|run_busy_loop|event_loop\w{0,20})$")
+_RUNS_REQUESTS = re.compile(r" in (?:execute_model|run_batch|run_busy_loop|event_loop\w{0,20}|\w{0,9}server_warmup)$")
 _RUNS_THE_MODEL = re.compile(r" in (?:\w{0,30}forward\w{0,30}|call)$")  # inductor names its generated code `call`
+_RAISES_ANEW = re.compile(r"raise [\w.]{1,100}\(")
+_ALWAYS_DELIBERATE = re.compile(r"(?:Assertion|NotImplemented)Error: ")
 _FALLS_BACK = re.compile(r"[Ff]all(?:ing|s)? back to ")
 
 
@@ -48,6 +51,11 @@ class Link:
 
     stack: list[str] = field(default_factory=list)  # "FILE in FUNCTION", outermost first
     message: list[Said] = field(default_factory=list)
+    last_source: str = ""  # of the innermost frame
+
+
+def _is_deliberate(link: Link) -> bool:
+    return bool(_RAISES_ANEW.match(link.last_source) or _ALWAYS_DELIBERATE.match(link.message[0].text))
 
 
 def _ran_the_model(link: Link) -> bool:
@@ -102,6 +110,7 @@ class Incident:
         if len(stack) >= MAX_FRAMES:
             del stack[MAX_FRAMES // 2]
         stack.append(frame)
+        self.links[-1].last_source = ""
 
     def add_link(self) -> None:
         if len(self.links) >= MAX_LINKS:
@@ -244,8 +253,11 @@ class Incident:
 
         guesses = [hit for said in link.message for hit in said.hits if hit.rule.role == "fallback"]
         guesses = [hit for hit in guesses if not _compiler_only_called(hit, link.stack)]
+        if not _is_deliberate(link):
+            guesses = [hit for hit in guesses if hit.rule.priority > REFUSAL]
+        telling = any(hit.rule.priority > REFUSAL for hit in guesses)
         if self.phase == "serving" or any(_RUNS_REQUESTS.search(frame) for frame in link.stack):
             guesses = [hit for hit in guesses if hit.rule.priority > MERE_TOPIC]
-        elif self.amid_loading and self.kind == "exception" and not guesses and not _ran_the_model(link):
+        elif self.amid_loading and self.kind == "exception" and not telling and not _ran_the_model(link):
             return self.rules.by_id("failed-in-model-files")
         return min(guesses, key=distance, default=self.rules.by_id("unknown-exception"))

@@ -25,7 +25,7 @@ MAX_RAW_GAP_LINES = 40
 MAX_MESSAGE_LINES = 80
 MAX_RAW_MESSAGE_LINES = 16
 MAX_MATCHED_CHARACTERS = 4000
-MAX_ASSERTION_CHARACTERS = 160
+MAX_SOURCE_CHARACTERS = 160
 
 _HEADER = "Traceback (most recent call last)"
 _FRAME = re.compile(r'File "?([^"]{1,500}?)"?, line \d{1,7}(?:, in ?(\S{0,200}))?')
@@ -80,7 +80,6 @@ class _Open:
     last_number: int
     in_frames: bool = False
     after_frame: bool = False  # the next line is that frame's source, even if a paste lost its indentation
-    assertion: str = ""  # the source of the last frame, if that is one
     expects_link: bool = False
     sealed: bool = False  # a blank line has ended the message
     grouped: bool = False
@@ -257,15 +256,14 @@ class Untangler:
         incident.traced = True
         block.in_frames = block.after_frame = True
         block.sealed = block.expects_link = False
-        block.assertion = ""
         self._keep(block, shown)
 
     def _add_to_stack(self, block: _Open, line: ParsedLine, text: str, shown: LogLine) -> bool:
         """Lines that are evidence, but no part of a message."""
         if block.in_frames:
             after_frame, block.after_frame = block.after_frame, False
-            if after_frame and text.startswith("assert "):
-                block.assertion = text[:MAX_ASSERTION_CHARACTERS]
+            if after_frame and text.startswith(("assert ", "raise ")):
+                block.incident.links[-1].last_source = text[:MAX_SOURCE_CHARACTERS]
             indented = line.message.startswith(("  ", "\t"))
             if (_ERROR_TYPE.match(text) and (not indented or not after_frame)) or _ABORT.match(text):
                 return False
@@ -306,10 +304,11 @@ class Untangler:
                 if not (_ERROR_TYPE.match(text) or _ANY_TYPE.match(text)):  # another writer's line, in between
                     return self._read_new((channel[0], "between"), line, text, shown, vocabulary)
                 block.in_frames = False
-                if text == "AssertionError" and block.assertion:  # its source is all that it has to say
-                    sourced = self._hits(f"{text}: {block.assertion}", vocabulary, incident.links[-1].stack)
+                source = incident.links[-1].last_source
+                if text == "AssertionError" and source.startswith("assert "):  # that is all it has to say
+                    sourced = self._hits(f"{text}: {source}", vocabulary, incident.links[-1].stack)
                     hits += [hit for hit in sourced if hit.rule.role == "fallback"]
-                    text = f"{text} ({block.assertion})"
+                    text = f"{text} ({source})"
                 return self._say(block, line, text, shown, hits)
             if not is_routine and self._continues(block, line, text, shown.number, hits):
                 return self._say(block, line, text, shown, hits)

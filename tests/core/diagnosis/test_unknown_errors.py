@@ -142,3 +142,36 @@ def test_the_compiler_is_not_blamed_for_the_model_that_it_calls():
     assert category(compiled, model, "torch/_ops.py in __call__") == "crash"
     assert category(model, "torch/_inductor/compile_fx.py in compile_fx") == "compile"
     assert category(compiled, model, "triton/compiler/compiler.py in compile") == "compile"
+
+
+def raised_in(frame, error, source):
+    lines = traceback(error, "vllm/v1/executor/multiproc_executor.py in worker_main", frame)
+    return logged(worker(1), ["WorkerProc failed to start.", *lines[:-3], f"    {source}", lines[-1]])
+
+
+BEFORE_LOADING = starting()[:-4]
+
+
+@pytest.mark.parametrize(
+    ("frame", "error", "category"),
+    [
+        ("vllm/v1/attention/backends/a.py in build", "ValueError: two of these were given", "config"),
+        ("vllm/model_executor/models/a.py in __init__", "ValueError: two of these were given", "model"),
+        ("vllm/distributed/kv_transfer/a.py in connect", "RuntimeError: the other side said no", "collective"),
+        ("vllm/distributed/kv_transfer/a.py in connect", "ValueError: two of these were given", "config"),
+        ("vllm/compilation/passes/a.py in apply", "RuntimeError: no such node", "compile"),
+    ],
+)
+def test_a_refusal_takes_its_category_from_the_code_that_made_it(frame, error, category):
+    failure = raised_in(frame, error, f"raise {error.partition(':')[0]}(")
+    assert verdict(BEFORE_LOADING, failure, gave_up()).cause.category == category
+
+
+def test_an_accident_is_no_refusal():
+    failure = raised_in("vllm/v1/core/a.py in split", "ValueError: too many values to unpack", "a, b = parts")
+    assert verdict(BEFORE_LOADING, failure, gave_up()).cause.category == "crash"
+
+
+def test_a_check_that_fails_while_serving_is_no_refusal():
+    failure = raised_in("vllm/v1/core/a.py in split", "ValueError: two of these were given", "raise ValueError(")
+    assert verdict(starting(), ready(), failure, gave_up()).cause.category == "crash"
