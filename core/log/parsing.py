@@ -165,7 +165,7 @@ _PREFIXES: tuple[tuple[str, Callable[..., None]], ...] = (
     (r"\[(pod/[\w./-]{1,300})\] ?", _take_label),
     (r"\[(\d{1,4},\d{1,4})\]<std(?:out|err)>: ?", _take_label),
     (r"\[(default\d{1,4})\]:", _take_label),
-    (r"([A-Za-z0-9][\w.-]{0,100}) {1,60}\|(?: |$)", _take_label),
+    (r"\[?([A-Za-z0-9][\w.-]{0,100})\]? {1,60}\|(?: |$)", _take_label),  # Compose; Podman's has brackets
     (r" {0,4}(\d{1,5}):(?: |$)", _take_label),
     (r"\[ {0,6}\d{1,9}\.\d{6}\] ", _drop),
     (rf"\[[\w./ -]{{1,40}}\]:? (?={_OPENS_A_LINE})", _drop),  # a supervisor's own tag

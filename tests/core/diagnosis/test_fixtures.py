@@ -36,6 +36,7 @@ FORMS = {
     "docker json": each_line(lambda line: json.dumps({"log": line + "\n", "stream": "stderr", "time": TIME})),
     "coloured docker json": each_line(lambda line: json.dumps({"log": f"\x1b[1;36m{line}\x1b[0m\n", "time": TIME})),
     "compose": each_line(lambda line: f"\x1b[36mllm-1  | \x1b[0m{line}"),
+    "podman-compose": each_line(lambda line: f"[llm]   | {line}"),
     "kubectl": each_line(lambda line: f"[pod/llm-5d8f/server] {TIME} {line}"),
     "containerd": each_line(lambda line: f"{TIME} stderr F {line}"),
     "journald": each_line(lambda line: f"Mar 09 10:15:42 gpubox start.sh[2690]: {line}"),

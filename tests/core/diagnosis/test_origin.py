@@ -133,6 +133,12 @@ def test_a_rust_panic_is_quoted_with_its_message():
     assert "the tokenizer is odd" in verdict(starting(), panic).cause.text
 
 
+def test_a_threads_panic_explains_only_an_end_that_follows_at_once():
+    panic = ["thread 'pool-3' panicked at src/a.rs:1:1:", "the index is odd"]
+    assert "the index is odd" in verdict(starting(), panic, gave_up()).cause.text
+    assert verdict(starting(), panic, said(API, "Still waiting."), gave_up()).cause.rule == "cause-missing"
+
+
 def test_the_rank_that_did_not_time_out_is_the_suspect():
     timeouts = [
         f"[rank{rank}]:[E309 10:30:01.3 PG.cpp:6] Watchdog caught collective operation timeout: W" for rank in (3, 0, 1)
