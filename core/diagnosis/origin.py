@@ -204,17 +204,17 @@ class Inquiry:
             or _first(one for one in self._alerting if one.weight == "knock-on" and not self._is_bare(one))
             or _first(one for one in unheeded if not one.in_request)
             or _first(one for one in logged if one.weight in ("knock-on", "death") and not one.went_on)
-            or self._dying_thread()
+            or self._fatal_panic()
             or _first(lines)
             or _first(one for one in self._alerting if one.kind == "exception" and not self._is_bare(one))
             or _first(self._alerting)
         )
 
-    def _dying_thread(self) -> Incident | None:
-        """A process can outlive a thread's failure. When nothing comes between that and its end, it did not."""
+    def _fatal_panic(self) -> Incident | None:
+        """A process can outlive a thread's panic. When nothing comes between that and its end, it did not."""
         end = self._place[self._alerting[0]] if self._alerting else 0
         last = self._all[end - 1] if end else None
-        return last if last and last.aside and last.weight in ("unknown", "vague") and not last.went_on else None
+        return last if last and last.aside and last.kind == "abort" and not last.went_on else None
 
     def _is_bare(self, incident: Incident) -> bool:
         """A knock-on rule without a category has nothing to tell: `EOFError`, "cancelled"."""

@@ -109,7 +109,9 @@ class LogReader:
             self._opening = lines
 
     def begin_launch(self) -> None:
-        self.story = Story(self._rules, self.story.vocabulary, self.story.source, self.story.node, relaunched=True)
+        earlier, self.story.failed_before = self.story, None
+        self.story = Story(self._rules, earlier.vocabulary, earlier.source, earlier.node, relaunched=True)
+        self.story.failed_before = earlier if earlier.ledger.failing else None
         self.launches += 1
         self._opening = None
 

@@ -21,7 +21,7 @@ MAX_SHOWN_CHARACTERS = 2000
 MAX_WARNINGS = 20
 SERVED_TO_OUTLIVE_A_STOP = 10
 CANCELLATION_LINES = 40  # Slurm cancels a step at once when one of its tasks fails
-_NOT_ROUTINE = ("fact", "successor", "exit-failed", "harmless-if-serving")
+_NOT_ROUTINE = ("fact", "successor", "exit-failed", "harmless-if-serving", "relaunch")
 _WINDING_DOWN = re.compile(r"(?i)shut|exit|terminat|kill|clean|stop|clos|abort")
 _CONTAINER_ENDED = re.compile(r"(\S{1,200}) exited with code \d")
 _SERVER_CODE = re.compile(r"vllm|sglang|tensorrt|text_generation|openvino|[/\\](?:torch|ray)[/\\]")
@@ -36,6 +36,7 @@ class Story:
         self.vocabulary = vocabulary
         self.source, self.node = source, node
         self.relaunched = relaunched
+        self.failed_before: Story | None = None  # the last launch in this log, if it failed
         self.speakers = Speakers(node)
         self.progress = Progress()
         self.ledger = Ledger()

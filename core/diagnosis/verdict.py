@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,6 +24,7 @@ from inferwatch.core.snapshot import Notice, PhaseSpan, RankView, ServerView, St
 from inferwatch.core.text import format_bytes, one_line
 
 DOUBT_SECONDS = 3.0  # live, an exception that may have been handled gets this long to be outlived
+RESTART_SECONDS = 120  # a launch so soon after a failure is likely a supervisor's, with nothing changed
 _ONLY_WITH_MODELS = ("gpu-memory", "kv-cache", "gpu-fault", "driver", "collective", "hang")
 _MODEL_CODE = re.compile(r"[/\\](?:torch|transformers|triton|flashinfer|safetensors|huggingface_hub)[/\\]")
 _LOCAL_HOSTS = {"0.0.0.0": "127.0.0.1", "": "127.0.0.1", "::": "[::1]", "[::]": "[::1]"}
@@ -185,9 +187,23 @@ class Verdict:
         noted = [(incident, False) for story in self._stories for incident in story.warnings.values()]
         if not self._origin:
             noted += [(story.ledger.survived, True) for story in self._stories if story.ledger.survived]
-        return [
+        logged = [
             warn(one, self._rules, launch, self._numbering.rank_of(one.speaker), survived) for one, survived in noted
         ]
+        return [*self._restart_notice(), *logged]
+
+    def _restart_notice(self) -> list[Notice]:
+        """The log of a server in a crash loop mostly ends in the next start, which has not failed yet."""
+        story = next((one for one in self._stories if one.failed_before), None)
+        if self._state() != "starting" or not (story and story.failed_before and story.began):
+            return []
+        earlier = Verdict(self._rules, [story.failed_before], Outside(), math.inf)
+        cause, ended = earlier._view.cause, earlier._end()
+        seconds = ended and seconds_between(Moment(ended.stamp), Moment(story.began.stamp))
+        if cause is None or seconds is None or seconds > RESTART_SECONDS:
+            return []
+        title = f"Restarted after a failure: {cause.title}"
+        return [Notice(rule="restarted", title=title, line=cause.line, advice=cause.advice, evidence=(cause.text,))]
 
     def _describe(self) -> ServerView:
         stories, origin, workers = self._stories, self._origin, self._numbering.workers

@@ -46,7 +46,8 @@ VLLM = Dialect(
     r"|^\[shutdown\] EngineCore: trigger received signal="
     r"|^(?:Received|Caught) (?:signal )?SIG(?:TERM|INT)\b",
     exiting=r"^Shutting down$|^Application shutdown complete",
-    relaunch=r"^Automatically detected platform",
+    relaunch=r"^Automatically detected platform|^from vllm\.(?:entrypoints\.cli\.main|scripts) import main$"
+    r"|: Error while finding module specification for 'vllm|\bvllm: command not found$",
     call_failed=r"^Invocation of \w+ method failed",
     batch_progress=r"^Processed prompts: +\d+%",
     main_loop=r" in (?:run_mp_engine|run_engine_core|worker_main|run_engine_loop|_log_task_completion"

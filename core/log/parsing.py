@@ -129,7 +129,7 @@ def _drop(line: ParsedLine) -> None:
 
 _PREFIXES: tuple[tuple[str, Callable[..., None]], ...] = (
     (r" {0,8}\((\w[\w :.=-]{0,60}?) pid=(\d{1,9})(?:, ip=([\w.:-]{1,60}))?\) ?", _take_process),
-    (r"\(pid=\d{1,9}(?:, ip=[\w.:-]{1,60})?\) ?", _drop),
+    (r"\((?:pid=\d{1,9}|raylet)(?:, ip=[\w.:-]{1,60})?\) ?", _drop),
     (rf"({_LEVEL}) {{1,4}}(\d\d-\d\d {_CLOCK}) \[?({_PLACE})\] ?", _take_vllm_record),
     (r" {0,4}\[[Rr]ank ?(\d{1,9})\]: ?", _take_rank),
     (
@@ -147,6 +147,8 @@ _PREFIXES: tuple[tuple[str, Callable[..., None]], ...] = (
     (rf"({_ISO}) \| ({_LEVEL}) {{0,8}}\| (?:\S{{1,160}} [-|] )?", _take_dated_record),
     (rf"({_ISO}) (?:- [\w.]{{1,60}} )?- ({_LEVEL}) - ", _take_dated_record),
     (rf"({_ISO})\s{{1,2}}({_LEVEL})(?!{_VLLM_STAMP})(?:\s{{1,4}}|$)(?:{_PLACE} -- )?", _take_dated_record),
+    (rf"({_ISO}) \d{{1,9}} [\w.]{{1,60}} ({_LEVEL})(?:: {{1,8}}| \[\S{{1,160}}\] )", _take_dated_record),  # KServe
+    (rf"\[({_ISO}) ([DIWEC]) \d{{1,9}} \d{{1,9}}\] (?:\(\w{{1,20}}\) )?", _take_dated_record),  # Ray's C++
     (rf"({_ISO}) \|(?! \S{{0,200}} {{1,200}}\| )(?: |$)", _take_stamp),  # not a table's first bar
     (rf"({_ISO}):?(?:[ \t]|$)", _take_stamp),
     (rf"time=({_ISO}) level=({_LEVEL}) (?:source=\S{{1,120}} )?msg=", _take_dated_record),

@@ -232,3 +232,47 @@ def test_another_programs_flag_is_not_tgis():
 
 def test_an_old_ollama_is_known_by_its_first_line():
     assert verdict(["2026/03/09 10:15:02 routes.go:145: Listening on 127.0.0.1:11434"]).kind == "ollama"
+
+
+@pytest.mark.parametrize(
+    "relaunch",
+    [
+        ["python: Error while finding module specification for 'vllm.x' (ModuleNotFoundError: No module named 'vllm')"],
+        ["run.sh: line 3: vllm: command not found"],
+        [
+            "Traceback (most recent call last):",
+            '  File "/venv/bin/vllm", line 5, in <module>',
+            "    from vllm.entrypoints.cli.main import main",
+            '  File "/venv/lib/python3.12/site-packages/vllm/a.py", line 1, in <module>',
+            "    import fast",
+            "ModuleNotFoundError: No module named 'fast'",
+        ],
+    ],
+)
+def test_a_relaunch_counts_that_never_gets_to_log(relaunch):
+    assert verdict(starting(), fails(0, OUT_OF_MEMORY), gave_up(), relaunch).cause.category == "dependency"
+    assert verdict(relaunch).cause.category == "dependency"
+
+
+def test_a_crash_loop_shows_why_the_last_launch_failed():
+    def restart(stamp):
+        return said(API, "vLLM API server version 0.13.0", stamp=stamp)
+
+    failed = [*starting(), *fails(0, OUT_OF_MEMORY), *gave_up()]
+    server = verdict(failed, restart("03-09 10:16:00"))
+    assert (server.state, server.cause) == ("starting", None)
+    assert [(one.rule, one.evidence) for one in server.warnings] == [("restarted", (verdict(failed).cause.text,))]
+    assert verdict(failed, restart("03-09 10:16:00"), ready()).warnings == ()
+    assert verdict(failed, restart("03-09 11:00:00")).warnings == ()
+
+
+def test_kserve_gives_up_in_its_own_format():
+    line = "2026-03-09 10:15:42.120 1 kserve ERROR [__main__.py:<module>():3] Failed to start model server: "
+    cause = verdict(starting(), [line + "Chat.__init__() got an unexpected keyword argument 'a'"]).cause
+    assert cause.category == "dependency"
+
+
+def test_a_raylet_that_aborts_is_named():
+    abort = "An unexpected system state has occurred. You have likely discovered a bug in Ray. Check failed: ok"
+    line = f"{ENGINE}(raylet, ip=10.0.0.2) [2026-03-09 10:15:42,697 C 41 41] (raylet) a.cc:153:  {abort}"
+    assert verdict(starting(), [line], gave_up()).cause.rule == "ray-check-failed"
