@@ -16,6 +16,7 @@ from inferwatch.core.snapshot import Blame
 
 NEARBY_LINES = 400  # an error that alerted nobody explains a death only from this near
 LEAD_LINES = 5
+_STALLS_THE_OTHERS = ("gpu-fault", "gpu-memory")  # as a rank's last words, these explain a watchdog
 _WORKER_CODE = re.compile(r"model_runner\w{0,20}\.py|[/\\]\w{0,10}worker\.py|model_loader")
 _GROUP_RANK = re.compile(r"\[(?:PG [^\]]{1,80} )?Rank (\d{1,4})\] ")
 _FIGURES = re.compile(r"0x[0-9a-f]{1,16}|\d{1,20}")
@@ -146,12 +147,12 @@ class Inquiry:
         logged.sort(key=lambda one: one.went_on > 0)
         first = _first(telling)
         if first and first.weight == "cause":
-            return first
+            faults = [one for one in logged if one.category in _STALLS_THE_OTHERS] if first.category == "hang" else []
+            return self._last_words_before(first, faults) or first
         if first and first.weight == "unknown":
             if first.category == "collective" and (reason := _first(one for one in telling if one.weight == "cause")):
                 return reason  # what breaks in a collective's code has mostly been broken by another rank
-            last_words = (one for one in logged if one.weight == "cause" and not one.went_on)
-            return _first(one for one in last_words if self._place[one] < self._place[first]) or first
+            return self._last_words_before(first, logged) or first
         reason = _first(one for one in telling if one.weight == "cause") or _first(
             one for one in logged if one.weight == "cause" and not (one.went_on and first and first.weight == "death")
         )
@@ -166,6 +167,10 @@ class Inquiry:
         if first and _rule_id(first) == "process-signalled" and (words := self._telling_last_words(first, logged)):
             return words
         return self._with_signal(first, telling) if first else self._last_resort(logged)
+
+    def _last_words_before(self, failure: Incident, logged: list[Incident]) -> Incident | None:
+        last_words = (one for one in logged if one.weight == "cause" and not one.went_on)
+        return _first(one for one in last_words if self._place[one] < self._place[failure])
 
     def _telling_last_words(self, death: Incident, logged: list[Incident]) -> Incident | None:
         """An error that no rule knows, right above the shell's "Aborted", whose words give a category."""

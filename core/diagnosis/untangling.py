@@ -53,11 +53,11 @@ _NATIVE_FRAME = re.compile(
 )
 _ASIDE = re.compile(
     r"Exception (?:ignored|in thread|in callback)|--- Logging error|(?:Task|Future) exception was never|Error in atexit"
-    r"|Error processing line \d|Error in sys\.excepthook"
+    r"|Error processing line \d|Error in sys\.excepthook|(?:future|task|handle): <"
 )
 _ABOUT_AN_ERROR = re.compile(r"(?i)fail|error|exception|could not|cannot|unable|falling back|:$")
 _UNLEVELLED_ERROR = re.compile(
-    r"(?:[\w ():.-]{1,80}: +|\S{1,200}:\d{1,6}: )?"
+    r"(?:[\w ():.-]{1,80}: +|\S{1,200}:\d{1,6}: |\[[\w.-]{1,64}:\d{1,9}\] )?"
     r"(?:[Ee]rror|[Ff]atal|FATAL|[Ff]ailed to|(?:\w{1,20} ){1,2}error(?=:))\b"
 )
 _C_COMPLAINT = re.compile(r"[\w/]{1,80}: .{0,200}(?:\bfailed\b|[Nn]ot enough|too large|not compatible)")

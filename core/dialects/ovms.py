@@ -8,7 +8,7 @@ _VERSION = r"^OpenVINO Model Server \d"
 
 OVMS = Dialect(
     name="ovms",
-    signature=r"\]\[(?:serving|modelmanager|llm_calculator|llm_executor|mediapipe|dag_executor)\]\[\w+\]"
+    signature=r"\] ?\[(?:serving|modelmanager|llm_calculator|llm_executor|mediapipe|dag_executor)\] ?\[\w+\]"
     r"|OpenVINO Model Server|^error parsing options - ",
     embeds=("openvino",),
     launch_start=(_VERSION,),

@@ -133,7 +133,8 @@ _PREFIXES: tuple[tuple[str, Callable[..., None]], ...] = (
     (rf"({_LEVEL}) {{1,4}}(\d\d-\d\d {_CLOCK}) \[?({_PLACE})\] ?", _take_vllm_record),
     (r" {0,4}\[[Rr]ank ?(\d{1,9})\]: ?", _take_rank),
     (
-        rf"\[({_ISO})\](?:\[[\w ]{{1,40}}\]){{0,2}}\[(trace|debug|info|warning|error|critical)\](?:\[{_PLACE}\])? ?",
+        rf"\[({_ISO})\](?: ?\[[\w ]{{1,40}}\]){{0,2}} ?\[(trace|debug|info|warning|error|critical)\]"
+        rf"(?: ?\[{_PLACE}\])? ?",
         _take_dated_record,
     ),
     (rf"\[({_ISO})((?: [A-Z_]{{2,12}}\d{{1,9}}){{0,8}})\] ?", _take_sglang_record),

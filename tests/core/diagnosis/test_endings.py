@@ -276,3 +276,37 @@ def test_a_raylet_that_aborts_is_named():
     abort = "An unexpected system state has occurred. You have likely discovered a bug in Ray. Check failed: ok"
     line = f"{ENGINE}(raylet, ip=10.0.0.2) [2026-03-09 10:15:42,697 C 41 41] (raylet) a.cc:153:  {abort}"
     assert verdict(starting(), [line], gave_up()).cause.rule == "ray-check-failed"
+
+
+@pytest.mark.parametrize(
+    ("lines", "category"),
+    [
+        (["[2021-03-09 10:15:42.608] [serving] [error] Couldn't list directories in path: /m"], "download"),
+        (
+            [
+                "[TensorRT-LLM] TensorRT-LLM version: 1.0.0",
+                "[node-1:01822] Error: a.c:2 - UCC cannot run with these threads",
+                "Primary job  terminated normally, but 1 process returned",
+            ],
+            "collective",
+        ),
+        (
+            [
+                "2026-03-09T10:15:42.221647Z ERROR text_generation_router_v3::client: a/mod.rs:45: "
+                "Server error: error trying to connect: Connection refused (os error 111)"
+            ],
+            "crash",
+        ),
+    ],
+)
+def test_other_servers_ways_to_end(lines, category):
+    assert verdict(lines).cause.category == category
+
+
+def test_a_failed_health_check_is_forgotten_when_sglang_answers_again():
+    stamp = "[2026-03-09 10:15:42] "
+    serving = [stamp + "server_args=ServerArgs(model_path='m')", stamp + "The server is fired up and ready to roll!"]
+    check = [stamp + "Health check failed. Server couldn't get a response from detokenizer for last 20 seconds."]
+    answer = [stamp + 'INFO:     127.0.0.1:5 - "POST /generate HTTP/1.1" 200 OK']
+    assert [one.rule for one in verdict(serving, check).warnings] == ["sglang-unresponsive"]
+    assert verdict(serving, check, answer).warnings == ()

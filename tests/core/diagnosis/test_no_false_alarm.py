@@ -232,3 +232,16 @@ def test_a_library_that_prints_a_traceback_while_it_is_imported_has_caught_it():
 )
 def test_another_containers_trouble_is_not_the_servers(lines, state):
     assert verdict(raw("chat-1  | ", [*starting(), *ready()]), lines).state == state
+
+
+@pytest.mark.parametrize(
+    "heading",
+    [
+        ["Task exception was never retrieved", "future: <Task finished name='Task-2' coro=<poll() done>>"],
+        ["Exception in callback done()", "handle: <Handle done()>"],
+    ],
+)
+def test_what_asyncio_reports_ends_no_process(heading):
+    report = [*heading, *traceback("zmq.error.ZMQError: Operation not supported", "zmq/_future.py in poll")]
+    assert verdict(starting(), report).state == "starting"
+    assert verdict(starting(), report, gave_up()).cause.rule == "cause-missing"

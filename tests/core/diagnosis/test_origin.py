@@ -234,3 +234,12 @@ def test_a_line_that_names_a_rank_and_its_error_is_that_ranks_reason(rest):
     line = "[03/09/2026-10:15:42] [TRT-LLM] [E] [executor] Failed to initialize executor on rank 3: no such expert"
     cause = verdict([line], rest, traceback("RuntimeError: Executor worker returned error")).cause
     assert (cause.rank, "no such expert" in cause.text) == (3, True)
+
+
+def test_a_devices_fault_explains_the_watchdog_that_follows():
+    stamp = "[2026-03-09 10:15:42] "
+    serving = [stamp + "server_args=ServerArgs(model_path='m')", stamp + "The server is fired up and ready to roll!"]
+    fault = ["EZ9999: The error from device(chipId:1, dieId:0), serial number is 2, there is an aivec error"]
+    watchdog = ["[2026-03-09 10:20:42 TP0] Watchdog timeout (self.watchdog_timeout=300)"]
+    assert verdict(serving, fault, watchdog).cause.category == "gpu-fault"
+    assert verdict(serving, fault, [stamp + "Decode batch."], watchdog).cause.category == "hang"
