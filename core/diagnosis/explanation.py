@@ -10,6 +10,7 @@ from inferwatch.core.diagnosis.advice import Circumstances, advise
 from inferwatch.core.diagnosis.figures import derived_facts
 from inferwatch.core.diagnosis.incident import MERE_TOPIC, NESTING, Finding, Incident, Said, Weight
 from inferwatch.core.diagnosis.origin import Origin
+from inferwatch.core.diagnosis.signal_names import signal_name
 from inferwatch.core.patterns import search
 from inferwatch.core.phases import PHASE_WORDS, Phase
 from inferwatch.core.rules.book import RuleBook
@@ -50,15 +51,6 @@ SIGNAL_RULES = {
     "SIGBUS": "bus-error",
     "SIGABRT": "aborted",
 }
-_LINUX_SIGNALS = {4: "SIGILL", 6: "SIGABRT", 7: "SIGBUS", 9: "SIGKILL", 11: "SIGSEGV"}
-_SIGNAL_WORDS = {"killed": 9, "segmentation": 11, "segfault": 11, "illegal": 4, "bus": 7, "abort": 6, "aborted": 6}
-
-
-def _signal_name(word: str) -> str:
-    """From "-9", "137", "KILL", "SIGKILL" or "Killed"."""
-    word = word.lstrip("-").partition(" ")[0].lower()
-    number = int(word) % 128 if word.isdigit() and len(word) < 4 else _SIGNAL_WORDS.get(word)
-    return _LINUX_SIGNALS.get(number or 0) or "SIG" + word.upper().removeprefix("SIG")
 
 
 def _guess_from_words(finding: Finding) -> Rule | None:
@@ -85,7 +77,7 @@ def rule_of(incident: Incident, rules: RuleBook) -> Rule:
     if hit is None:
         return rules.rules["unknown-error"]
     if weight in ("death", "vague", "wrapper") and (word := hit.groups.get("signal")):
-        return rules.rules.get(SIGNAL_RULES.get(_signal_name(word), ""), hit.rule)
+        return rules.rules.get(SIGNAL_RULES.get(signal_name(word), ""), hit.rule)
     return hit.rule if hit.rule.category and hit.rule.title else rules.rules["cause-missing"]
 
 

@@ -24,6 +24,7 @@ class Ledger:
         self.struck: deque[Incident] = deque(maxlen=40)  # in case the server dies of one after all
         self.survived: Incident | None = None  # the last alert that was withdrawn
         self._served = 0
+        self._call_failed_at = 0
 
     def add(self, incident: Incident) -> None:
         if len(self.incidents) >= MAX_INCIDENTS:
@@ -96,9 +97,16 @@ class Ledger:
 
     def note_call_failed(self, number: int) -> None:
         """The workers report their part of the call first, in the words that they use when they die."""
+        self._call_failed_at = number
         recent = [one for one in self.incidents if one.speaker.is_worker and number - one.number <= REVIVABLE_LINES]
         if not any(incident.is_fatal_cause for incident in recent):
             self._strike(recent)
+
+    def note_engine_answers(self) -> None:
+        """It has taken a request to stop, so it outlived its failed calls, however grave their errors."""
+        last = max((one.number for one in self.incidents if one.alerts), default=0)
+        if self._call_failed_at and last <= self._call_failed_at + 1:
+            self._strike(self.incidents)
 
     def note_exiting(self, number: int) -> None:
         """Answers that were under way seemed to show that the engine lives, and now the server exits after all."""

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from inferwatch.core.diagnosis.incident import Incident
+from inferwatch.core.diagnosis.signal_names import signal_name
 from inferwatch.core.diagnosis.speakers import Numbering, Speaker, whole_number
 from inferwatch.core.snapshot import Blame
 
@@ -41,6 +42,11 @@ def _rule_id(incident: Incident) -> str | None:
     return hit.rule.id if hit else None
 
 
+def _is_abort(incident: Incident) -> bool:
+    hit = incident.finding.hit
+    return hit is not None and (hit.rule.id == "aborted" or signal_name(hit.groups.get("signal", "")) == "SIGABRT")
+
+
 def _alike(one: Incident, other: Incident) -> bool:
     if one.weight != other.weight or _rule_id(one) != _rule_id(other):
         return False
@@ -50,6 +56,11 @@ def _alike(one: Incident, other: Incident) -> bool:
 
 def _shows_the_same_fault(later: Incident, unmarked: Incident) -> bool:
     return later.weight in ("cause", "vague") and later.category == unmarked.category != "collective"
+
+
+def _is_beside_the_point(incident: Incident) -> bool:
+    """A thread's error is, unless the device has faulted: that is lost to every thread of the process."""
+    return incident.aside and (incident.category != "gpu-fault" or incident.went_on > 0)
 
 
 class Inquiry:
@@ -128,7 +139,11 @@ class Inquiry:
         rank = self._ranks[incident]
         for earlier in self._alerting[: self._alerting.index(incident)]:
             same = earlier.speaker is incident.speaker if rank is None else self._ranks[earlier] == rank
-            if earlier.weight == "knock-on" and (same or (rank is None and _rule_id(incident) == "aborted")):
+            unmarked_watchdog = earlier.category == "hang" and self._ranks[earlier] is None  # it aborts its process
+            aborts_for_it = (
+                _is_abort(incident) if unmarked_watchdog else rank is None and _rule_id(incident) == "aborted"
+            )
+            if earlier.weight == "knock-on" and (same or aborts_for_it):
                 return True
             gave_up = earlier.weight == "wrapper" and earlier is not incident.heading
             if gave_up and incident.weight == "death" and rank is None and incident.kind != "abort":
@@ -143,7 +158,7 @@ class Inquiry:
             for one in self._alerting
             if one.weight == "cause" or (one.weight in ("unknown", "vague", "death") and not self._is_consequence(one))
         ]
-        logged = [one for one in self._others if not (one.quiet or one.aside or one.in_request)]
+        logged = [one for one in self._others if not (one.quiet or one.in_request or _is_beside_the_point(one))]
         logged.sort(key=lambda one: one.went_on > 0)
         first = _first(telling)
         if first and first.weight == "cause":

@@ -25,7 +25,17 @@ _NOT_ROUTINE = ("fact", "successor", "exit-failed", "harmless-if-serving", "rela
 _WINDING_DOWN = re.compile(r"(?i)shut|exit|terminat|kill|clean|stop|clos|abort")
 _CONTAINER_ENDED = re.compile(r"(\S{1,200}) exited with code \d")
 _SERVER_CODE = re.compile(r"vllm|sglang|tensorrt|text_generation|openvino|[/\\](?:torch|ray)[/\\]")
+_SERVING_CODE = re.compile(r"[/\\](?:vllm|sglang|tensorrt_llm|text_generation_server|uvicorn|multiprocessing)[/\\]")
+_BENCHMARK_CODE = re.compile(r"[/\\](?:vllm[/\\]benchmarks[/\\]|bench(?:mark)?_serving\.py)")
 _INTERRUPTED = re.compile(r"KeyboardInterrupt\b")
+
+
+def _is_a_clients(incident: Incident) -> bool:
+    """A job's log also holds the scripts that use the server. Their tracebacks end their own process."""
+    if not (incident.phase == "serving" and incident.ends_process and incident.speaker.is_anonymous):
+        return False
+    stack = incident.stack
+    return any(map(_BENCHMARK_CODE.search, stack)) or not any(map(_SERVING_CODE.search, stack))
 
 
 class Story:
@@ -225,6 +235,7 @@ class Story:
             case "serving":
                 self.note_served(self.moment)
             case "stop":
+                self.ledger.note_engine_answers()
                 self.note_stop_requested(self.moment, number)
             case "stop-from-outside":
                 if task := self._failed_task(number):
@@ -268,7 +279,7 @@ class Story:
             self.ledger.incidents = []
             self.note_stop_requested(self.moment)
             return
-        if self._is_expected(incident) or self._is_a_neighbours(incident):
+        if self._is_expected(incident) or self._is_a_neighbours(incident) or _is_a_clients(incident):
             self.ledger.incidents = [one for one in self.ledger.incidents if one not in (incident, incident.heading)]
             return
         if weight == "warning" and hit and (hit.rule.id in self.warnings or len(self.warnings) < MAX_WARNINGS):

@@ -66,6 +66,7 @@ _OUTERMOST_FRAME = re.compile(r" in (?:<module>|_run_module_as_main|)$|multiproc
 _LIBRARY_IMPORT = re.compile(
     r"-packages[/\\](?!vllm|sglang|tensorrt_llm|text_gen)(?!.{0,200}__main__).{1,200}\.py in <module>$"
 )
+_TEARDOWN_CODE = re.compile(r" in (?:signal_handler|_run_finalizers|_exitfunc)$")
 _REQUEST_CODE = re.compile(
     r"[/\\](?:starlette|fastapi|uvicorn[/\\]protocols|grpc_interceptor)[/\\]|serving\w{0,30}\.py|tokenizer_manager\.py"
     r"|chat_utils\.py|api_router\.py|_parser\.py"
@@ -252,6 +253,8 @@ class Untangler:
                 incident.ends_process = True
         if incident.phase in ("serving", None) and not incident.ends_process and _REQUEST_CODE.search(frame):
             incident.in_request = True
+        if len(incident.links) == 1 and _TEARDOWN_CODE.search(frame):
+            incident.aside = True
         incident.add_frame(frame)
         incident.traced = True
         block.in_frames = block.after_frame = True

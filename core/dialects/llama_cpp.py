@@ -34,6 +34,7 @@ LLAMA_CPP = Dialect(
     serving=rf"{_CHILD}srv +\S+: (?:done )?request: POST /\S*(?:completions?|embeddings?|infill|messages"
     rf"|responses) \S+ 200"
     rf"|{_CHILD}slot +print_timing: ",
+    stop_requested=r"^Received second interrupt",
     exiting=r"^srv +\S+: \S+: cleaning up before exit",
     exit_failed=rf"{_SERVER}exiting due to ",
     echoes_request=rf"{_CHILD}srv +\S+: (?:request|response|converted request): +[{{\[]"

@@ -174,6 +174,7 @@ _PREFIXES: tuple[tuple[str, Callable[..., None]], ...] = (
     (rf"\[[\w./ -]{{1,40}}\]:? (?={_OPENS_A_LINE})", _drop),  # a supervisor's own tag
     (r"\.{3,200}(?=[A-Za-z/])", _drop),  # llama.cpp's progress, which ends in no line feed
     (rf" {{0,8}}\| (?=\[{_ISO}\] )", _drop),  # Buildkite's gutter
+    (r"(?:ollama|llama-server|ovms|python|docker|wsl)(?:\.exe)? : ", _drop),  # PowerShell, on the first line of stderr
     (r">{1,3} |\ufffd{1,200} ?", _drop),
 )
 

@@ -245,3 +245,49 @@ def test_what_asyncio_reports_ends_no_process(heading):
     report = [*heading, *traceback("zmq.error.ZMQError: Operation not supported", "zmq/_future.py in poll")]
     assert verdict(starting(), report).state == "starting"
     assert verdict(starting(), report, gave_up()).cause.rule == "cause-missing"
+
+
+@pytest.mark.parametrize(
+    ("frame", "state"),
+    [
+        ("openai/_base_client.py in request", "ready"),
+        ("vllm/benchmarks/serve.py in main", "ready"),
+        ("vllm/entrypoints/launcher.py in serve_http", "failed"),
+    ],
+)
+def test_a_clients_traceback_in_a_jobs_log_is_not_the_servers(frame, state):
+    lines = traceback("KeyError: 'choices'", frame)
+    lines.insert(1, '  File "/job/run.py", line 3, in <module>')
+    assert verdict(starting(), ready(), served(), lines).state == state
+
+
+def test_an_engine_that_takes_a_stop_has_outlived_its_failed_call():
+    call = logged(ENGINE, ["Invocation of wake_up method failed", *traceback(OUT_OF_MEMORY)], place="core.py:900")
+    assert verdict(starting(), ready(), call, stop()).state == "stopped"
+    assert verdict(starting(), ready(), call, fails(1, OUT_OF_MEMORY), died(1), stop()).state == "failed"
+
+
+def test_an_error_in_the_cleaning_up_after_a_signal_is_no_failure():
+    def ending(function):
+        first = traceback("SystemExit", "multiprocessing/process.py in _bootstrap", f"vllm/engine.py in {function}")
+        second = traceback("FileNotFoundError: [Errno 2] No such file or directory", "shutil.py in rmtree")
+        return raw(
+            ENGINE, [*first, "", "During handling of the above exception, another exception occurred:", "", *second]
+        )
+
+    assert verdict(starting(), ready(), ending("signal_handler")).state != "failed"
+    assert verdict(starting(), ready(), ending("step")).state == "failed"
+
+
+def test_llama_cpp_may_abort_on_a_second_interrupt():
+    listening = ["main: server is listening on http://127.0.0.1:8080 - starting the main loop"]
+    abort = ["/src/ggml/src/ggml-metal.m:600: GGML_ASSERT(sets == 0) failed"]
+    assert verdict(listening, ["Received second interrupt, terminating immediately."], abort).state == "stopped"
+    assert verdict(listening, abort).state == "failed"
+
+
+def test_powershell_names_the_program_on_the_first_line_of_its_errors():
+    line = (
+        'time=2026-03-09T10:15:42.000Z level=INFO source=routes.go:1 msg="Listening on 127.0.0.1:11434 (version 0.9.0)"'
+    )
+    assert verdict([f"ollama.exe : {line}"]).state == "ready"

@@ -243,3 +243,18 @@ def test_a_devices_fault_explains_the_watchdog_that_follows():
     watchdog = ["[2026-03-09 10:20:42 TP0] Watchdog timeout (self.watchdog_timeout=300)"]
     assert verdict(serving, fault, watchdog).cause.category == "gpu-fault"
     assert verdict(serving, fault, [stamp + "Decode batch."], watchdog).cause.category == "hang"
+
+
+@pytest.mark.parametrize(("signal", "category"), [(6, "hang"), (9, "host-resource")])
+def test_a_watchdog_explains_the_abort_of_its_process_but_no_other_death(signal, category):
+    launcher = "2026-03-09T10:15:42.000000Z ERROR shard-manager: text_generation_launcher: "
+    watchdog = "[E ProcessGroupNCCL.cpp:475] [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9)"
+    death = f"{launcher}Shard process was signaled to shutdown with signal {signal} rank=1"
+    assert verdict([f"{launcher}Shard complete standard error output:", watchdog, death]).cause.category == category
+
+
+def test_a_devices_fault_in_a_thread_explains_the_bare_abort_that_follows():
+    error = "torch.AcceleratorError: CUDA error: an illegal instruction was encountered"
+    thread = ["Exception in thread Thread-5 (loop):", *traceback(error, "threading.py in _bootstrap_inner")]
+    abort = ["terminate called after throwing an instance of 'c10::AcceleratorError'"]
+    assert verdict(starting(), ready(), thread, abort).cause.category == "gpu-fault"
