@@ -139,11 +139,7 @@ class Inquiry:
         rank = self._ranks[incident]
         for earlier in self._alerting[: self._alerting.index(incident)]:
             same = earlier.speaker is incident.speaker if rank is None else self._ranks[earlier] == rank
-            unmarked_watchdog = earlier.category == "hang" and self._ranks[earlier] is None  # it aborts its process
-            aborts_for_it = (
-                _is_abort(incident) if unmarked_watchdog else rank is None and _rule_id(incident) == "aborted"
-            )
-            if earlier.weight == "knock-on" and (same or aborts_for_it):
+            if earlier.weight == "knock-on" and (same or self._aborts_because_of(incident, earlier)):
                 return True
             gave_up = earlier.weight == "wrapper" and earlier is not incident.heading
             if gave_up and incident.weight == "death" and rank is None and incident.kind != "abort":
@@ -151,6 +147,12 @@ class Inquiry:
             if gave_up and incident.weight == "unknown" and earlier.kind == "exception" and rank is None:
                 return True
         return False
+
+    def _aborts_because_of(self, incident: Incident, knock_on: Incident) -> bool:
+        """When one of the two names no rank. A watchdog aborts its process, so a launcher's SIGABRT counts too."""
+        if knock_on.category == "hang" and self._ranks[knock_on] is None:
+            return _is_abort(incident)
+        return self._ranks[incident] is None and _rule_id(incident) == "aborted"
 
     def _choose(self) -> Incident | None:
         telling = [

@@ -109,7 +109,8 @@ class LogReader:
             self._opening = lines
 
     def begin_launch(self) -> None:
-        earlier, self.story.failed_before = self.story, None
+        earlier = self.story
+        earlier.failed_before = None  # or a crash loop would keep every launch in memory
         self.story = Story(self._rules, earlier.vocabulary, earlier.source, earlier.node, relaunched=True)
         self.story.failed_before = earlier if earlier.ledger.failing else None
         self.launches += 1

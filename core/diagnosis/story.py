@@ -25,7 +25,10 @@ _NOT_ROUTINE = ("fact", "successor", "exit-failed", "harmless-if-serving", "rela
 _WINDING_DOWN = re.compile(r"(?i)shut|exit|terminat|kill|clean|stop|clos|abort")
 _CONTAINER_ENDED = re.compile(r"(\S{1,200}) exited with code \d")
 _SERVER_CODE = re.compile(r"vllm|sglang|tensorrt|text_generation|openvino|[/\\](?:torch|ray)[/\\]")
-_SERVING_CODE = re.compile(r"[/\\](?:vllm|sglang|tensorrt_llm|text_generation_server|uvicorn|multiprocessing)[/\\]")
+# Narrower than that: a client may use torch, or have a server's name in its own.
+_SERVER_PROCESS_CODE = re.compile(
+    r"[/\\](?:vllm|sglang|tensorrt_llm|text_generation_server|uvicorn|multiprocessing)[/\\]"
+)
 _BENCHMARK_CODE = re.compile(r"[/\\](?:vllm[/\\]benchmarks[/\\]|bench(?:mark)?_serving\.py)")
 _INTERRUPTED = re.compile(r"KeyboardInterrupt\b")
 
@@ -35,7 +38,7 @@ def _is_a_clients(incident: Incident) -> bool:
     if not (incident.phase == "serving" and incident.ends_process and incident.speaker.is_anonymous):
         return False
     stack = incident.stack
-    return any(map(_BENCHMARK_CODE.search, stack)) or not any(map(_SERVING_CODE.search, stack))
+    return any(map(_BENCHMARK_CODE.search, stack)) or not any(map(_SERVER_PROCESS_CODE.search, stack))
 
 
 class Story:
