@@ -5,9 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import re2
+
+from inferwatch.core.native_calls import native
 
 _MEMORY_BYTES = 32 << 20  # a ceiling: automata grow only as far as the text drives them
 
@@ -19,11 +21,15 @@ def _options() -> Any:
     return options
 
 
+class Pattern(NamedTuple):
+    search: Callable[..., Any]  # as that of `re`
+
+
 @lru_cache(maxsize=1024)
-def compiled(pattern: str) -> Any:
+def compiled(pattern: str) -> Pattern:
     """Raises ValueError for a bad pattern."""
     try:
-        return re2.compile(pattern, _options())
+        return Pattern(native(re2.compile(pattern, _options()).search))
     except re2.error as error:
         reason = error.args[0]
         words = reason.decode(errors="replace") if isinstance(reason, bytes) else reason
@@ -45,6 +51,7 @@ class PatternSet:
             self._set.Add(pattern)
         self._set.Compile()
 
+    @native
     def matching(self, text: str) -> list[int]:
         """Positions of the patterns that match, ascending."""
         found = self._set.Match(text.encode(errors="replace"))
@@ -56,7 +63,7 @@ def block_search(pattern: str) -> Callable[[bytes, int, int], int | None]:
     options = _options()
     options.never_nl = True
     options.never_capture = True
-    find = re2.compile(pattern.encode(), options).search
+    find = native(re2.compile(pattern.encode(), options).search)
     return lambda block, start, end: None if (found := find(block, start, end)) is None else int(found.start())
 
 
