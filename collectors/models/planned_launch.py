@@ -18,15 +18,16 @@ from inferwatch.collectors.models.gguf import locate_gguf, read_gguf
 from inferwatch.collectors.models.launch_file import read_launch_file
 from inferwatch.core.errors import InputError
 from inferwatch.core.events import HostRead
+from inferwatch.core.preflight.build import Build
 from inferwatch.core.preflight.fit.advice import remedies
 from inferwatch.core.preflight.fit.command import LLAMA, SGLANG, Command, Flags, flags_of_settings
 from inferwatch.core.preflight.fit.config import Config, overridden
-from inferwatch.core.preflight.fit.estimate import Estimate, estimate
+from inferwatch.core.preflight.fit.estimate import Estimate, estimate, estimate_for_unknown_release
 from inferwatch.core.preflight.fit.llama.estimate import estimate_llama, llama_remedies
 from inferwatch.core.preflight.fit.llama.options import flags_of_variables, read_llama_options
 from inferwatch.core.preflight.fit.machine import Machine, this_machine
 from inferwatch.core.preflight.fit.model import Model, describe_model
-from inferwatch.core.preflight.fit.options import read_options, runs_on_cpu
+from inferwatch.core.preflight.fit.options import extends_cache, read_options, runs_on_cpu
 from inferwatch.core.preflight.fit.sglang import estimate_sglang, read_sglang_options, sglang_remedies
 from inferwatch.core.preflight.problem import Remedy
 
@@ -86,7 +87,7 @@ class PlannedLaunch:
             overrides = {"rope_scaling": rope, **overrides}
         return Config(overridden(settings, overrides), location)
 
-    def weighing(self, on_cpu: bool = False) -> Weighing:
+    def weighing(self, on_cpu: bool = False, build: Build | None = None) -> Weighing:
         flags, environment = self.flags, self.environment
         if self.command.kind == LLAMA:
             llama = read_llama_options(flags, environment)
@@ -97,11 +98,15 @@ class PlannedLaunch:
             sglang = read_sglang_options(flags, environment)
             model, files = self._checkpoint()
             return Weighing(partial(estimate_sglang, model, sglang), partial(sglang_remedies, model, sglang), files)
-        options = read_options(flags, environment)
+        is_extensible = False if on_cpu or self.asks_for_cpu else extends_cache(build)
+        options = read_options(flags, environment, bool(is_extensible))
         if on_cpu or self.asks_for_cpu:
             options = replace(options, async_scheduling=False)
         model, files = self._checkpoint()
-        return Weighing(partial(estimate, model, options), partial(remedies, model, options), files)
+        estimated = partial(estimate, model, options)
+        if is_extensible is None:
+            estimated = partial(estimate_for_unknown_release, model, options, read_options(flags, environment, True))
+        return Weighing(estimated, partial(remedies, model, options), files)
 
     def _checkpoint(self) -> tuple[Model, list[Stored]]:
         config = self.config()

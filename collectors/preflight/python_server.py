@@ -17,6 +17,7 @@ from inferwatch.core.preflight.architecture import KnownModels
 from inferwatch.core.preflight.build import Build, Kernels
 from inferwatch.core.preflight.packages import Demand
 from inferwatch.core.preflight.servers import Server
+from inferwatch.core.rules.versions import release_of
 
 # Those whose own requirements break a start: the last two are compiled against one release of torch.
 _LIBRARIES = ("transformers", "torchvision", "torchaudio")
@@ -143,6 +144,7 @@ class PythonServer:
             cuda=torch["cuda"][:8] if device == "cuda" else "",
             has_cpu_torch=bool(stated) and not torch,
             is_complete=not self.plugins and not any(name.endswith("tpu") for name in self._own),
+            release=release_of(self.version_of(self._own[0])) if self._own else None,
         )
 
     def kernels(self) -> Iterator[Kernels]:

@@ -52,7 +52,7 @@ class Readings:
         return any(place.size("params.json") for place in self.launch.places())
 
     def layout(self) -> Layout:
-        return read_layout(self.kind, self.flags, self.environment)
+        return read_layout(self.kind, self.flags, self.environment, self.build())
 
     def taken_gpus(self) -> list[Gpu]:
         return taken_gpus(self.layout(), self.machine(), self.gpus().gpus)
@@ -108,7 +108,7 @@ class Readings:
         if "hf_config_path" in self.flags.values:
             raise InputError("fit does not model --hf-config-path")
         try:
-            return self.launch.weighing(on_cpu=self.is_on_cpu())
+            return self.launch.weighing(self.is_on_cpu(), self.build())
         except Foreseen as error:
             if error.problem.rule == "model-missing" and self.server.package and self.is_mistral_format():
                 raise InputError(f"the model is in Mistral's own format, and {error}") from None

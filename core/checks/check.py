@@ -35,7 +35,7 @@ class CheckInput:
     def advised(self, templates: Iterable[str], **facts: object) -> Advised:
         """Advice for this launch. Foreign text goes in as a fact, never into a template."""
         view = self.view
-        shares = share_facts(view.flags, dialect_named(view.kind))
+        shares = share_facts(view.flags, view.facts, dialect_named(view.kind))
         return AdviceContext.of(view).knowing(**shares, **facts).advised(templates)
 
     def card(self, rank: RankView) -> Gpu | None:

@@ -40,10 +40,10 @@ def _gib(text: str | None) -> float | None:
     return None if value is None else value * _GIB.get(unit, 1.0)
 
 
-def share_facts(flags: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
+def share_facts(flags: Mapping[str, str], facts: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
     """The next lower and the next higher share of a card that the launch could ask for."""
     shares = (_number(flags.get(member.memory_share_flag)) for member in with_embedded(dialect))
-    share = next(filter(None, shares), DEFAULT_UTILIZATION)
+    share = next(filter(None, shares), 1.0 if "takes_free_memory" in facts else DEFAULT_UTILIZATION)
     found = {"lower_utilization": f"{max(0.05, min(0.85, share - 0.05)):.2f}"}
     if share < HIGHEST_UTILIZATION:
         found["higher_utilization"] = f"{HIGHEST_UTILIZATION if share >= 0.85 else DEFAULT_UTILIZATION:.2f}"

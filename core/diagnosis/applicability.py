@@ -11,7 +11,7 @@ from inferwatch.core.launch.command_line import flag_name
 from inferwatch.core.launch.flags import is_set, whole_number
 from inferwatch.core.matching.regex import regex
 from inferwatch.core.rules.changes import Change, parse_change
-from inferwatch.core.rules.settings import Setting, settings_of
+from inferwatch.core.rules.settings import Setting, setting_named
 from inferwatch.core.rules.versions import is_within
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ _ON, _OFF = {"1", "true", "on", "enabled"}, {"0", "false", "off", "disabled"}
 
 
 def _setting(name: str, launch: AdviceContext) -> Setting | None:
-    return next((one for one in settings_of(launch.server).setting if one.name == name), None)
+    return setting_named(launch.server, name)
 
 
 def _exists(setting: Setting, launch: AdviceContext) -> bool:

@@ -191,7 +191,8 @@ class Verdict:
             kind, self._phase, self._flags, facts, (), command, {**environment, **self.observed.environment}
         )
         launch = with_given_flags(launch, self.logs)
-        return launch.knowing(**capacity_facts(capacity, facts), **share_facts(self._flags, dialect_named(kind)))
+        shares = share_facts(self._flags, facts, dialect_named(kind))
+        return launch.knowing(**capacity_facts(capacity, facts), **shares)
 
     def _warnings(self, launch: AdviceContext) -> list[Notice]:
         noted = [(incident, False) for log in self.logs for incident in log.incidents.warnings.values()]

@@ -27,6 +27,7 @@ class Build(NamedTuple):
     has_cpu_torch: bool = False
     has_other_driver: bool = False  # forward compatibility, or a Jetson: NVML does not tell what CUDA will find
     is_complete: bool = True  # no plugin can bring another platform
+    release: str | None = None
 
 
 def driver_problems(build: Build, gpus: Sequence[Gpu]) -> Iterator[Outcome]:

@@ -13,7 +13,7 @@ from inferwatch.core.preflight.build import Build
 from inferwatch.core.preflight.fit.command import LLAMA, SGLANG, VLLM, Flags
 from inferwatch.core.preflight.fit.estimate import held_card, too_few_cards
 from inferwatch.core.preflight.fit.machine import Machine
-from inferwatch.core.preflight.fit.options import read_options
+from inferwatch.core.preflight.fit.options import extends_cache, read_options
 from inferwatch.core.preflight.fit.sglang import read_sglang_options
 from inferwatch.core.preflight.problem import Outcome, Problem, Remedy, Unchecked
 
@@ -30,12 +30,12 @@ class Layout(NamedTuple):
     free_share: float = 0.0  # of each card, without which the server does not start
 
 
-def read_layout(kind: str, flags: Flags, environment: Mapping[str, str]) -> Layout:
+def read_layout(kind: str, flags: Flags, environment: Mapping[str, str], build: Build | None) -> Layout:
     if kind == VLLM:
-        options = read_options(flags, environment)
+        options = read_options(flags, environment, extends_cache(build) is not False)
         is_elsewhere = options.spans_nodes or flags.word("distributed_executor_backend") == "external_launcher"
         return Layout(
-            None if is_elsewhere else options.workers, options.tensor_parallel_size, 0, options.gpu_memory_utilization
+            None if is_elsewhere else options.workers, options.tensor_parallel_size, 0, options.share_needed_free
         )
     if kind == SGLANG:
         sglang = read_sglang_options(flags, environment)

@@ -296,6 +296,22 @@ def test_a_card_that_someone_holds(site):
     assert site.passes(CUDA_VISIBLE_DEVICES="1") and site.passes("--device-ids", "1")
 
 
+def test_from_0_34_on_vllm_needs_only_what_its_model_takes_of_a_card(site):
+    site.nvml.set(Card(used=20 * GIB, processes={4100: 19 * GIB}))
+    site.only("card-held", True)
+    site.venv.install("vllm", "0.34.0", "torch==2.13.0")
+    assert site.passes() and site.passes("--gpu-memory-utilization", "0.9")
+    assert "card-held" in [one["rule"] for one in site.check("--kv-cache-memory-bytes", "20G")["problems"]]
+    site.nvml.set(Card(used=70 * GIB, processes={4100: 69 * GIB}))
+    site.only("card-held", True)
+
+
+def test_a_held_card_is_no_certain_failure_for_a_release_that_is_not_known(site):
+    site.nvml.set(Card(used=20 * GIB, processes={4100: 19 * GIB}))
+    site.venv.install("vllm", "0.1.dev9", "torch==2.13.0")
+    site.only("card-held", False)
+
+
 def test_cards_without_peer_access(site):
     site.nvml.set(Card(peer_status=1), Card(peer_status=1))
     assert site.passes()

@@ -7,7 +7,6 @@ Give a server's releases from the oldest to the newest. An unpacked wheel will d
 
 import argparse
 import sys
-import textwrap
 from pathlib import Path
 
 from inferwatch.core.dialects import DIALECTS
@@ -15,6 +14,7 @@ from inferwatch.core.rules import settings
 from tests.sources.assumptions import advised_settings, message_patterns, metric_names
 from tests.sources.checkout import Checkout
 from tests.sources.findings import disagreements
+from tests.sources.flag_lists import flag_lists
 
 
 def checkout(text):
@@ -28,30 +28,22 @@ def checkout(text):
     return Checkout(server, release, folders)
 
 
-def write_flags(checkouts):
-    current = checkouts[-1].flags
-    removed = set().union(*(one.flags for one in checkouts)) - current
-    lines = [f"# Written by `python -m tests.sources --write`, from {checkouts[-1]} and earlier releases."]
-    for key, flags in (("current", current), ("removed", removed)):
-        lines += [f'{key} = """', *textwrap.wrap(" ".join(sorted(flags)), 120, break_on_hyphens=False), '"""']
-    Path(settings.__file__).with_name(f"{checkouts[0].server}.flags.toml").write_text("\n".join([*lines, ""]))
-
-
 def main(words=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("checkouts", nargs="+", type=checkout, metavar="SERVER[@RELEASE]=FOLDER[,FOLDER]")
-    parser.add_argument("--write", action="store_true", help="also write the lists of flags that explain a typo")
+    parser.add_argument("--write", action="store_true", help="write NAME.flags.toml instead; give every release")
     arguments, missing = parser.parse_args(words), 0
     for server in DIALECTS:
         if not (checkouts := [one for one in arguments.checkouts if one.server == server]):
             print(f"{server}: not checked")
             continue
+        if arguments.write and checkouts[-1].flags:
+            Path(settings.__file__).with_name(f"{server}.flags.toml").write_text(flag_lists(checkouts))
+            continue
         found = disagreements(checkouts)
         missing += len(found)
         counts = (len(of(server)) for of in (advised_settings, metric_names, message_patterns))
         print(*found, "{}: {} settings, {} metrics and {} patterns checked".format(server, *counts), sep="\n")
-        if arguments.write and checkouts[-1].flags:
-            write_flags(checkouts)
     return int(missing > 0)
 
 

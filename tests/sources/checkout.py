@@ -2,12 +2,14 @@
 
 import ast
 import re
+import sys
 from functools import cached_property
 from pathlib import Path
 
 SUFFIXES = {".py", ".c", ".cc", ".cpp", ".h", ".hpp", ".cu", ".cuh", ".m", ".go", ".rs", ".txt"}
-NOT_THE_PRODUCT = re.compile(
+LEFT_OUT = re.compile(
     r"(?:^|/)(?:tests?|qa|examples|demos|benchmarks?|node_modules|integration-tests)/|_test\.go$"
+    r"|(?:^|/)(?:vllm/envs|srt/environ)\.py$"  # these also declare variables that nothing reads
 )
 FLAG_FILES = {
     "vllm": r"engine/arg_utils\.py|entrypoints/(?:\w+/)?(?:cli_args|serve)\.py",
@@ -53,7 +55,7 @@ class Checkout:
         for folder in self._folders:
             for path in sorted(folder.rglob("*")):
                 name = path.relative_to(folder).as_posix()
-                is_source = path.suffix in SUFFIXES and not NOT_THE_PRODUCT.search(name) and path.is_file()
+                is_source = path.suffix in SUFFIXES and not LEFT_OUT.search(name) and path.is_file()
                 if is_source and re.search(wanted, name):
                     yield path.suffix, path.read_text(errors="replace")
 
@@ -68,7 +70,7 @@ class Checkout:
 
     @cached_property
     def words(self):
-        return set(re.findall(r"\w+", self.text))
+        return {sys.intern(word) for _, text in self._texts() for word in set(re.findall(r"\w+", text))}
 
     @cached_property
     def flags(self):

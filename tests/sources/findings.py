@@ -3,7 +3,7 @@
 import re
 
 from inferwatch.core.matching.literals import required_words
-from inferwatch.core.rules.settings import settings_of
+from inferwatch.core.rules.settings import setting_named
 from inferwatch.core.rules.versions import is_within
 from tests.sources.assumptions import advised_settings, message_patterns, metric_names
 
@@ -14,13 +14,13 @@ BY_OTHERS = re.compile(r'application s|shutting down|uvicorn|http/|"post |\[gin|
 def settings_missing(checkouts):
     """A release must have each advised setting, unless core/rules/settings/ says that it has not."""
     server = checkouts[0].server
-    ranges = {one.name: one.versions for one in settings_of(server).setting if one.versions}
     for name in advised_settings(server):
         if not any(checkout.has(name) for checkout in checkouts):
             yield f"{server}: no release has {name}"
             continue
         for checkout in (one for one in checkouts if one.release and not one.has(name)):
-            if is_within(checkout.release, ranges.get(name, "")):
+            setting = setting_named(server, name)
+            if is_within(checkout.release, setting.versions if setting else ""):
                 yield f"{checkout}: {name} is advised, and this release lacks it"
 
 

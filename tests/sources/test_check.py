@@ -1,6 +1,7 @@
 from tests.sources.__main__ import main
 from tests.sources.checkout import Checkout
 from tests.sources.findings import metrics_missing, patterns_missing, settings_missing
+from tests.sources.flag_lists import releases_with
 
 ARGUMENTS = """
 class Exec:
@@ -26,10 +27,17 @@ def test_only_flags_that_the_command_line_takes_count(tmp_path):
 
 def test_a_release_may_lack_a_setting_only_outside_its_range(tmp_path):
     old = release(tmp_path, "0.5", 'p.add_argument("--disable-cuda-graph"); p.add_argument("--tp-size")')
-    found = list(settings_missing([old, release(tmp_path, "0.9"), release(tmp_path, "1.0")]))
+    found = list(settings_missing([old, release(tmp_path, "0.9"), release(tmp_path, "1.1")]))
     assert [line for line in found if " --disable-cuda-graph" in line or "--tp-size" in line] == [
         "sglang 0.9: --disable-cuda-graph is advised, and this release lacks it"
     ]
+
+
+def test_a_range_is_written_from_the_releases_that_have_the_name(tmp_path):
+    texts = {"0.1": "OLD, ALL", "0.2": "OLD, NEW, ALL", "0.3": "ALL", "0.4": "NEW, ALL"}
+    checkouts = [release(tmp_path, number, text) for number, text in texts.items()]
+    (tmp_path / "0.4/srt/environ.py").write_text("OLD = EnvBool(False)")
+    assert [releases_with(name, checkouts) for name in ("OLD", "NEW", "ALL", "NONE")] == ["<0.3", ">=0.2,!=0.3", "", ""]
 
 
 def test_metrics_and_messages_are_looked_for(tmp_path):

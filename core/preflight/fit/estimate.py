@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from inferwatch.core.formatting import format_bytes
 from inferwatch.core.preflight.fit import weights
@@ -18,6 +19,7 @@ from inferwatch.core.preflight.fit.refusals import context_limit, context_refusa
 
 # Some drivers count their own reserve as used, and leave it out of the total that vLLM sees.
 _DRIVER_RESERVE_BYTES = 3 * GIB // 4
+_EXTENSIBLE_MARGIN_BYTES = GIB  # the least that vLLM leaves free beside an extensible cache
 _SURELY_SHORT = 0.97  # releases and backends differ by a block or two
 
 
@@ -76,6 +78,20 @@ class Estimate(Struct, frozen=True, kw_only=True):
 
 def estimate(model: Model, options: Options, machine: Machine) -> Estimate:
     return _Estimator(model, options, machine).estimate()
+
+
+def estimate_for_unknown_release(model: Model, options: Options, extensible: Options, machine: Machine) -> Estimate:
+    """With `options`; but a failure is not certain if the launch may fit with an extensible cache."""
+    found = estimate(model, options, machine)
+    if found.fits is not False:
+        return found
+    other = estimate(model, extensible, machine)
+    if other.fits is False and other.certain:
+        return found
+    if other.fits:
+        note = "From vLLM 0.34 on it may fit: on NVIDIA and AMD cards, the KV cache takes what is free."
+        found = replace(found, notes=(*found.notes, note))
+    return replace(found, certain=False)
 
 
 def too_few_cards(needed: int, machine: Machine) -> Verdict:
@@ -158,6 +174,8 @@ class _Estimator:
         offloaded = 0 if card and card.unified else min(int(options.cpu_offload_gb * GIB), self._offloadable(stage))
         cache_bytes = cache.request_bytes(stage, context) + cache.block_bytes(stage) if cache else None
         budget = int(card.total_bytes * options.gpu_memory_utilization) if card else None
+        if card and budget and options.extensible_cache:
+            budget = min(budget, max(0, card.free_bytes - _EXTENSIBLE_MARGIN_BYTES))
         if options.kv_cache_memory_bytes:  # which takes the place of the utilisation
             cache_bytes, budget = options.kv_cache_memory_bytes, card.free_bytes if card else None
         return Load(
@@ -223,7 +241,7 @@ class _Estimator:
         options, machine = self.options, self.machine
         if self.local_workers > len(machine.cards):
             return too_few_cards(options.workers, machine)
-        if held := held_card(machine.cards[: self.local_workers], options.gpu_memory_utilization):
+        if held := held_card(machine.cards[: self.local_workers], options.share_needed_free):
             return held
         if machine.host_total_bytes is not None and host.low > machine.host_total_bytes:
             reason = (

@@ -10,7 +10,9 @@ from msgspec import Struct
 
 from inferwatch.core.errors import InputError
 from inferwatch.core.launch.flags import whole_number
+from inferwatch.core.preflight.build import Build
 from inferwatch.core.preflight.fit.command import Flags
+from inferwatch.core.rules.versions import is_within
 
 GIB = 1 << 30
 DEFAULT_UTILIZATION = 0.92
@@ -26,6 +28,7 @@ _UNMODELLED_FLAGS = {
     "hf_config_path": "--hf-config-path",
     "model_weights": "--model-weights",
 }
+_EXTENSIBLE_RELEASES = ">=0.34"
 _ADDITIONS = {
     "enable_lora": "LoRA adapters",
     "enable_eplb": "redundant experts",
@@ -40,6 +43,7 @@ class Options(Struct, frozen=True, kw_only=True):
     pipeline_parallel_size: int = 1
     max_model_len: int | Literal["auto"] | None = None
     gpu_memory_utilization: float = DEFAULT_UTILIZATION
+    extensible_cache: bool = False  # it is sized from the free memory, and the utilisation is only a cap
     kv_cache_dtype: str = "auto"
     quantization: str = ""
     language_model_only: bool = False
@@ -73,9 +77,23 @@ class Options(Struct, frozen=True, kw_only=True):
     def workers(self) -> int:
         return self.tensor_parallel_size * self.pipeline_parallel_size * self.data_parallel_size
 
+    @property
+    def share_needed_free(self) -> float:
+        """Of each card, without which vLLM does not start."""
+        return 0.0 if self.extensible_cache else self.gpu_memory_utilization
 
-def read_options(flags: Flags, environment: Mapping[str, str]) -> Options:
-    utilization = flags.number("gpu_memory_utilization", DEFAULT_UTILIZATION, most=1)
+
+def extends_cache(build: Build | None) -> bool | None:
+    """Whether its KV cache is extensible unless the flags say otherwise. None where that cannot be told."""
+    if build is None or build.release is None:
+        return None
+    return build.device in ("cuda", "rocm") and is_within(build.release, _EXTENSIBLE_RELEASES)
+
+
+def read_options(flags: Flags, environment: Mapping[str, str], extensible_by_default: bool = False) -> Options:
+    has_fixed_cache = any(name in flags.values for name in ("kv_cache_memory_bytes", "num_gpu_blocks_override"))
+    is_extensible = flags.switch("enable_extensible_kv_cache", extensible_by_default) and not has_fixed_cache
+    utilization = flags.number("gpu_memory_utilization", 1.0 if is_extensible else DEFAULT_UTILIZATION, most=1)
     if utilization == 0:
         raise flags.refused("gpu_memory_utilization", "above 0")
     speculation = flags.table("speculative_config")
@@ -96,6 +114,7 @@ def read_options(flags: Flags, environment: Mapping[str, str]) -> Options:
         if flags.word("max_model_len").lower() in ("auto", "-1")
         else flags.amount("max_model_len"),
         gpu_memory_utilization=utilization,
+        extensible_cache=is_extensible,
         kv_cache_dtype=flags.word("kv_cache_dtype", "auto"),
         quantization=flags.word("quantization"),
         language_model_only=flags.switch("language_model_only") or ("image" in limits and not any(limits.values())),

@@ -7,16 +7,15 @@ from functools import cache
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from inferwatch.core.derived import cached_between_runs
 
 
 class Setting(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str  # "--flag", "VARIABLE", or "--flag value" for one of its values
-    versions: str = ""  # the releases that have it
-    shown_by: tuple[
-        str, ...
-    ] = ()  # where the version is unknown, only one of these flags or facts shows such a release
+    versions: str = ""  # the releases in which it works, where those are not all that have its name
+    shown_by: tuple[str, ...] = ()  # without a version, only one of these flags or facts shows such a release
     otherwise: str = ""  # the same change in the other releases
     logged_as: str = ""  # the fact that shows its value
     default: str = ""
@@ -32,10 +31,11 @@ class ServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
 
 class KnownFlags(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """NAME.flags.toml, which `python -m tests.sources --write` writes. The names are separated by white space."""
+    """NAME.flags.toml, which `python -m tests.sources --write` writes."""
 
-    current: str = ""
+    current: str = ""  # names, separated by white space
     removed: str = ""
+    releases: dict[str, str] = {}  # of each advised flag and variable that some releases lack
 
 
 def _read(name: str) -> dict[str, object]:
@@ -58,3 +58,11 @@ def settings_of(server: str | None) -> ServerSettings:
 @cached_between_runs(KnownFlags)
 def flags_of(server: str | None) -> KnownFlags:
     return msgspec.convert(_read(f"{server}.flags.toml"), KnownFlags)
+
+
+def setting_named(server: str | None, name: str) -> Setting | None:
+    """What is known of it. Its releases are those whose source has it, unless NAME.toml gives others."""
+    setting = next((one for one in settings_of(server).setting if one.name == name), None)
+    if versions := (setting and setting.versions) or flags_of(server).releases.get(name):
+        return replace(setting or Setting(name=name), versions=versions)
+    return setting

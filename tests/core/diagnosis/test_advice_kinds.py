@@ -148,8 +148,8 @@ ATTENTION = "vllm/v1/attention/backends/"
 )
 def test_an_optional_part_of_vllm_gets_its_switch(frame, switch):
     error = "RuntimeError: an illegal memory access was encountered"
-    assert switch in advice(vllm(error, frame))
-    assert switch not in advice(vllm(error, RUNNER + "execute_model"))
+    assert switch in advice(vllm(error, frame).replace("0.13.0", "0.32.0"))
+    assert switch not in advice(vllm(error, RUNNER + "execute_model").replace("0.13.0", "0.32.0"))
 
 
 @pytest.mark.parametrize(

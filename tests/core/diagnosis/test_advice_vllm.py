@@ -25,6 +25,8 @@ def serving(error, *frames, then=(), **flags):
 
 # fmt: off
 CURES = [
+    ("--no-enable-extensible-kv-cache", start("RuntimeError: cuMemMap failed", "vllm/v1/worker/extensible_kv_cache.py in commit", version="0.36.0")),
+    ("--enable-chunked-prefill False", start("RuntimeError: mma -> mma layout conversion is only supported on Ampere", PROFILE, version="0.6.2")),
     ("remove the compile cache", start("ValueError: too many values to unpack (expected 4)", PROFILE, "cache/inductor_cache/ab/cab.py in call")),
     ("expandable_segments:False", start("RuntimeError: CUDA driver error: device not ready", LOAD)),
     ("VLLM_USE_V2_MODEL_RUNNER=1", start("RuntimeError: a and b must have same reduction dim", PROFILE, speculative_config="mtp")),
