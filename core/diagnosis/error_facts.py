@@ -12,8 +12,11 @@ from inferwatch.core.diagnosis.advice import NEAR_FRAMES, AdviceContext
 from inferwatch.core.diagnosis.advice_figures import derived_facts
 from inferwatch.core.diagnosis.incident import Incident
 from inferwatch.core.diagnosis.named_flags import flag_facts, suspect_flag_facts
+from inferwatch.core.diagnosis.own_remedy import remedy_facts
 from inferwatch.core.diagnosis.packages import package_facts
+from inferwatch.core.diagnosis.quoting import BOILERPLATE
 from inferwatch.core.dialects import of_all
+from inferwatch.core.log.frames import stack_of_crash
 from inferwatch.core.matching.regex import regex
 from inferwatch.core.rules.settings import settings_of
 
@@ -42,11 +45,15 @@ def _search_words(text: str, stack: Sequence[str]) -> str:
     return " ".join(words[:SEARCH_WORDS]).strip(" .,:")
 
 
-def _lines_of(incident: Incident) -> list[str]:
+def _messages_of(incident: Incident) -> list[str]:
     own = incident.assessment.exception
     exceptions = [own, *(one for one in incident.chain if one is not own)]
-    texts = [message.text for exception in exceptions for message in exception.messages]
-    return [*texts, *filter(None, [own.last_source]), *(line.text.strip() for line in incident.above)]
+    return [message.text for one in exceptions for message in one.messages if not BOILERPLATE.match(message.text)]
+
+
+def _lines_of(incident: Incident) -> list[str]:
+    source = filter(None, [incident.assessment.exception.last_source])
+    return [*_messages_of(incident), *source, *(line.text.strip() for line in incident.above)]
 
 
 def with_error(launch: AdviceContext, incident: Incident, beside: Sequence[Incident] = ()) -> AdviceContext:
@@ -54,23 +61,27 @@ def with_error(launch: AdviceContext, incident: Incident, beside: Sequence[Incid
     _, hit, message, _ = incident.assessment
     own_lines = _lines_of(incident)
     lines = [*own_lines, *(line for one in beside if one is not incident for line in _lines_of(one))]
+    stack, raising_stack = incident.stack, incident.raising_stack
+    if incident.kind == "abort":
+        stack = raising_stack = stack_of_crash(line.text for line in incident.evidence)
     facts = dict(launch.facts)
     for other in reversed(incident.hits):  # one message can show several things: the card's size, and the model's
         facts |= other.groups
     facts |= hit.groups if hit else {}
     facts |= derived_facts(facts, launch.flags, launch.dialect, message.text)
-    facts |= package_facts(message.text, incident.stack, incident.assessment.exception.last_source, facts)
-    facts |= flag_facts(" ".join(own_lines)[:MAX_MESSAGE_CHARACTERS], launch.flags, launch.dialect)
-    facts |= suspect_flag_facts([*own_lines, *incident.stack[-NEAR_FRAMES:]], launch.flags, facts, launch.dialect)
+    facts |= package_facts(message.text, stack, incident.assessment.exception.last_source, facts)
+    facts |= flag_facts("\n".join(own_lines)[:MAX_MESSAGE_CHARACTERS], launch.flags, launch.dialect)
+    facts |= remedy_facts(_messages_of(incident), launch.dialect)
+    facts |= suspect_flag_facts([*own_lines, *stack[-NEAR_FRAMES:]], launch.flags, facts, launch.dialect)
     text = message.text.removeprefix("what():").strip()
     facts["error"] = re.split(r":| \(", text)[0].rpartition(".")[2][:60]
     known = {
-        "place": incident.raising_stack and _place(incident.raising_stack),
+        "place": raising_stack and _place(raising_stack),
         "last_words": incident.last_words,
-        "search_words": _search_words(incident.last_words or text, incident.raising_stack),
+        "search_words": _search_words(incident.last_words or text, raising_stack),
         "tracker": settings_of(launch.server).tracker,
         "server": settings_of(launch.server).title,
         "release": launch.release,
     }
     facts |= {name: value for name, value in known.items() if value}
-    return replace(launch, facts=facts, stack=incident.stack, message="\n".join(lines)[:MAX_MESSAGE_CHARACTERS])
+    return replace(launch, facts=facts, stack=stack, message="\n".join(lines)[:MAX_MESSAGE_CHARACTERS])

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import difflib
-import re
 from collections.abc import Mapping, Sequence
 
 from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.dialects.dialect import Dialect
-from inferwatch.core.launch.command_line import flag_name, is_checked_value
+from inferwatch.core.launch.command_line import as_flag, flag_name, is_checked_value
 from inferwatch.core.launch.flags import is_set
 from inferwatch.core.matching.regex import regex
 from inferwatch.core.privacy.secret_names import names_a_secret
@@ -31,18 +30,7 @@ _OPTIONAL = regex(
 )
 _PICKS_CODE = regex(r"\w{1,60}_(?:backend|parser|connector)|load_format|tokenizer_mode|model_impl")
 _NAME = regex(rf"{_FLAG}|\b[a-z]{{2,20}}(?:_[a-z0-9]{{1,20}}){{1,8}}\b")
-_ASKED_FOR = regex(
-    r"(?<!when )(?<!while )(?<!compatible )(?<!supported )"  # those name what was refused
-    r"(?i:\b(?:set(?:ting)?|export|use|using|try|add|pass|with)\b)[^.=]{0,40}?[ `'\"]"
-    rf"(?P<setting>[A-Z][A-Z0-9]{{1,30}}_[A-Z0-9_]{{1,80}}=[\w:.]{{0,40}}\w"
-    rf"|{_FLAG}(?:=[\w.]{{0,40}}\w| [\w.]{{1,40}}(?=[`'\"])| [a-z]{{1,20}}_\w{{1,40}}"
-    r"| to \d{1,12}\b| (?!instead|flag|option|argument|first|too|again|explicitly)[a-z\d]{1,20}(?=\.(?: |$)))?)"
-)
 _LIKENESS = 0.8
-
-
-def _as_flag(name: str) -> str:
-    return f"--{name.lstrip('-').replace('_', '-')}"
 
 
 def _counterpart(flag: str, dialect: Dialect) -> str | None:
@@ -50,24 +38,25 @@ def _counterpart(flag: str, dialect: Dialect) -> str | None:
     for other in DIALECTS.values():
         for field in ("context_flag", "batch_flag", "memory_share_flag"):
             if getattr(other, field) == flag_name(flag, other) and getattr(dialect, field):
-                return _as_flag(getattr(dialect, field))
+                return as_flag(getattr(dialect, field))
     return None
 
 
 def _refused_facts(flag: str, value: str | None, dialect: Dialect) -> dict[str, str]:
     known, found = flags_of(dialect.name), {"refused_flag": flag}
     current = known.current.split()
-    if _as_flag(flag) in current and flag not in current:
-        meant = _as_flag(flag)
+    if as_flag(flag) in current and flag not in current:
+        meant = as_flag(flag)
     elif not flag.startswith("--"):  # the lists have no short forms
         return found
     elif flag in current:
         return found | {"flag_is_newer": "yes"}
     elif flag in known.removed.split():
         return found | {"flag_was_removed": "yes"}
-    else:
-        close = difflib.get_close_matches(flag, current, 1, _LIKENESS)
-        meant = _counterpart(flag, dialect) or next(iter(close), "")
+    elif not (meant := _counterpart(flag, dialect) or ""):
+        if owner := next((name for name in DIALECTS if flag in flags_of(name).current.split()), None):
+            return found | {"flag_owner": settings_of(owner).title}
+        meant = next(iter(difflib.get_close_matches(flag, current, 1, _LIKENESS)), "")
     if meant and value in (None, "True"):
         found["meant_switch"] = meant
     elif meant and value and is_checked_value(value) and not names_a_secret(meant):
@@ -83,7 +72,7 @@ def _choice_facts(message: str, flags: Mapping[str, str]) -> dict[str, str]:
         return {}
     refused, choices = _WORD.findall(message[: listed.start()]), _WORD.findall(message[listed.end() :])
     named = _WRONG_CHOICE.search(message)
-    given = {named["flag"]: named["value"]} if named else {_as_flag(name): value for name, value in flags.items()}
+    given = {named["flag"]: named["value"]} if named else {as_flag(name): value for name, value in flags.items()}
     for flag, value in given.items():
         is_refused = named or (value in refused and value not in choices and is_set(value) and not value.isdigit())
         same = [one for one in choices if one.lower() == value.lower()]
@@ -98,18 +87,14 @@ def flag_facts(message: str, flags: Mapping[str, str], dialect: Dialect) -> dict
         return _refused_facts(refused["flag"], given or refused["value"], dialect)
     if choice := _choice_facts(message, flags):
         return choice
-    found = {}
-    if asked := _ASKED_FOR.search(message):
-        wants_another = re.search(r"\b(?:different|another)\W{1,2}$", message[: asked.start("setting")])
-        found["asked_for"] = ("another " if wants_another else "") + asked["setting"].replace(" to ", " ")
     current = flags_of(dialect.name).current.split()
-    names = [name for name in dict.fromkeys(map(_as_flag, _NAME.findall(message))) if name in current]
+    names = [name for name in dict.fromkeys(map(as_flag, _NAME.findall(message))) if name in current]
     shown = []
     for name in names[:3]:
         value = flags.get(flag_name(name, dialect), "")
         is_worth_showing = is_set(value) and value != "True" and is_checked_value(value) and not names_a_secret(name)
         shown.append(f"{name} (now {value})" if is_worth_showing else name)
-    return found | ({"named_flags": " or ".join(shown)} if shown else {})
+    return {"named_flags": " or ".join(shown)} if shown else {}
 
 
 def _is_on(value: str | None) -> bool:
@@ -129,5 +114,5 @@ def suspect_flag_facts(
         optional = _OPTIONAL.fullmatch(name)
         word = optional[optional.lastindex or 0] if optional else value.lower() if _PICKS_CODE.fullmatch(name) else ""
         if _is_on(value) and len(word) > 3 and (word in text or word.replace("_", " ") in text):
-            return {"suspect_flag": _as_flag(name)}
-    return {"unusual_flags": ", ".join(map(_as_flag, unusual[:4]))} if unusual else {}
+            return {"suspect_flag": as_flag(name)}
+    return {"unusual_flags": ", ".join(map(as_flag, unusual[:4]))} if unusual else {}

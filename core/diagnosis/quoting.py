@@ -17,7 +17,7 @@ _TORCH_BOILERPLATE = (
     r"CUDA kernel errors might|HIP kernel errors might|For debugging consider|Compile with `TORCH_USE|Search for `"
     r"|For further information visit|Set TORCH(?:DYNAMO|_LOGS)|You can suppress this"
 )
-_BOILERPLATE = regex(any_of(lambda dialect: dialect.boilerplate, _TORCH_BOILERPLATE))
+BOILERPLATE = regex(any_of(lambda dialect: dialect.boilerplate, _TORCH_BOILERPLATE))
 _COMPILER_ERROR = regex(r"(?:^|: )(?:fatal )?error: |^[A-Z]\w{0,40}Error[:(]")
 
 
@@ -26,7 +26,7 @@ def quote(incident: Incident) -> str:
     lines = [
         one
         for one in exception.messages
-        if one is message or not (RETHROWN.search(one.text) or _BOILERPLATE.match(one.text))
+        if one is message or not (RETHROWN.search(one.text) or BOILERPLATE.match(one.text))
     ]
     place, heading = lines.index(message), ""
     if place > 2 or sum(len(one.text) for one in lines[:place]) > MAX_QUOTE_CHARACTERS // 3:

@@ -157,7 +157,7 @@ class RootCauseSelector:
         """True for an abort after a knock-on error, when one of the two names no rank. A watchdog aborts too."""
         if knock_on.category == "hang" and self._ranks[knock_on] is None:
             return _is_abort(incident)
-        return self._ranks[incident] is None and incident.rule is not None and incident.rule.used_for == "SIGABRT"
+        return self._ranks[incident] is None and _is_abort(incident)
 
     def _choose(self) -> Incident | None:
         telling = [

@@ -32,6 +32,7 @@ def _both_spellings(*names: str) -> tuple[str, ...]:
 DIALECT = Dialect(
     name="sglang",
     priority=8,
+    boilerplate=r"Possible solutions:|\d\. (?:set|disable|add) |Open an issue on GitHub",  # of any failed capture
     signature=r"server_args=(?:ServerArgs\(|\{'model_path')|sglang\.(?:launch_server|srt\.)|sglang serve\b"
     r"|[/\\]sglang[/\\](?:srt|launch_server|cli)|\[[\d\-: .]{8,}(?: [A-Z_]+\d+)* [DTP]P\d+(?: EP\d+)?(?: PID\d+)?\]"
     r"|^(?:usage: )?launch_server\.py(?: \[-h\]|: error: )"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from inferwatch.core.dialects import DIALECTS, any_of
 from inferwatch.core.launch.phases import Phase
@@ -22,6 +22,7 @@ REQUEST = regex(any_of(lambda each: each.code.request, r"[/\\](?:starlette|fasta
 TEARDOWN = regex(r" in (?:signal_handler|_run_finalizers|_exitfunc)$")
 _OUTERMOST = regex(r" in (?:<module>|_run_module_as_main|)$|multiprocessing[/\\]process\.py in _bootstrap$")
 _LIBRARY_IMPORT = regex(rf"-packages[/\\](?!{_PACKAGE})(?!.{{0,200}}__main__).{{1,200}}\.py in <module>$")
+_CRASH_FRAME = regex(r'File "([^"]{1,500})", line \d{1,7},? in (.{1,200})')
 # A phase whose code can run inside another's comes first.
 _INNER_FIRST: tuple[Phase, ...] = (
     "capturing-graphs", "compiling", "profiling", "downloading", "loading-weights", "warming-up", "allocating-cache",
@@ -32,6 +33,17 @@ _INNER_FIRST: tuple[Phase, ...] = (
 def is_outermost(frame: str) -> bool:
     """Whether nothing above this frame caught the exception. One that begins in a library's import was caught there."""
     return _OUTERMOST.search(frame) is not None and not _LIBRARY_IMPORT.search(frame)
+
+
+def stack_of_crash(lines: Iterable[str]) -> list[str]:
+    """The crashing thread's frames, outermost first. A fault handler prints them the other way round, among others'."""
+    stack, is_other_thread = [], False
+    for line in map(str.strip, lines):
+        if line.startswith(("Thread 0x", "Current thread 0x")):
+            is_other_thread = line.startswith("Thread")
+        elif not is_other_thread and (frame := _CRASH_FRAME.match(line)):
+            stack.append(f"{frame[1]} in {frame[2]}")
+    return stack[::-1]
 
 
 def phase_of_stack(stack: Sequence[str]) -> Phase | None:

@@ -33,6 +33,21 @@ def refused(reason):
     return f"usage: vllm serve [model_tag] [options]\nvllm serve: error: argument {reason}\n"
 
 
+def unrecognized(flag):
+    return f"usage: vllm [-h]\nvllm: error: unrecognized arguments: {flag}\n"
+
+
+def crashed(thread, file):
+    """With the stacks that Python's fault handler prints."""
+    other = [
+        "Thread 0x01 (most recent call first):",
+        '  File "/v/site-packages/vllm/custom_all_reduce.py", line 1 in wait',
+        "",
+    ]
+    own = [f"{thread} 0x02 (most recent call first):", f'  File "/v/site-packages/{file}", line 1 in run']
+    return text_of(starting(), ready(), ["Fatal Python error: Segmentation fault", ""], other, own)
+
+
 @pytest.mark.parametrize(
     ("log", "cure", "not_this"),
     [
@@ -58,7 +73,24 @@ def refused(reason):
         (vllm(SYSTEM_ERROR, nnodes=2), "NCCL_IB_GID_INDEX", "itself suggests"),
         (vllm(SYSTEM_ERROR), "/dev/shm", "NCCL_IB_GID_INDEX"),
         (vllm("RuntimeError: Call to ibv_modify_qp failed with 61"), "unset NCCL_IB_GID_INDEX", "a bug"),
-        (sglang("ValueError: It is not compatible when using --a-mode no_buffer. Please use --a-mode extra_buffer."), "suggests --a-mode extra_buffer", "suggests --a-mode no_buffer"),
+        (sglang("ValueError: It is not compatible when using --a-mode no_buffer. Please use --a-mode extra_buffer."), "use --a-mode extra_buffer", 'suggests: "using'),
+        (unrecognized("--enable-metrics"), "a flag of SGLang", "Did you mean"),
+        (unrecognized("--enforce-eagre"), "Did you mean --enforce-eager?", "usage"),
+        (refused("--tool-call-parser: invalid choice: 'newnet' (choose from 'hermes')"), "upgrade vLLM", "Did you mean"),
+        (vllm("ImportError: libxcb.so.1: cannot open shared object file: No such file or directory"), "apt install libxcb1", "chmod"),
+        (vllm("ImportError: libxcb.so.1: cannot open shared object file: Permission denied"), "chmod", "apt install libxcb1"),
+        (vllm("FileNotFoundError: [Errno 2] No such file or directory: 'ninja'"), "ninja-build", "probably damaged"),
+        (vllm("RuntimeError: Ninja build failed: nvcc fatal   : Unknown option '-new'"), "newer CUDA toolkit", "itself suggests"),
+        (vllm("RuntimeError: Ninja build failed: nvcc fatal   : Unsupported gpu architecture 'compute_61'"), "toolkit", "newer CUDA toolkit"),
+        (vllm(OUT_OF_MEMORY, "vllm/v1/worker/gpu_worker.py in initialize_from_config"), "The cache left too little", "even to start"),
+        (sglang("ValueError: q is torch.bfloat16, and k is not", flags=", dtype='float16'"), "--dtype bfloat16", "--dtype float16"),
+        (text_of(["xpu.py:6: UserWarning: XPU device count is zero!"], traceback("RuntimeError: Failed to infer device type")), "sycl-ls", "nvidia-smi"),
+        (ollama(logged('"inference compute" library=rocm'), "rocBLAS error: Could not initialize Tensile host: No devices found"), "/dev/kfd", "HSA_OVERRIDE"),
+        (llama(LISTENING, "CUDA error: peer access has not been enabled"), "--split-mode layer", "Xid"),
+        (llama(LISTENING, "CUDA error: an unsupported value or parameter was passed to the function"), "GGML_CUDA_DISABLE_GRAPHS=1", "this card's architecture"),
+        (crashed("Current thread", "flashinfer/decode.py"), "--attention-backend TRITON_ATTN", "all-reduce"),
+        (crashed("Current thread", "lmcache/ops.py"), "It crashed in lmcache, at run (ops.py)", "--attention-backend"),
+        (crashed("Thread", "flashinfer/decode.py"), "reinstall them together", "flashinfer"),
         (sglang("AssertionError: Mamba extra_buffer is only supported on CUDA devices"), "--disable-radix-cache", "itself suggests"),
         (sglang("RuntimeError: Assertion error 'x.size(0) <= num_max_dispatch_tokens_per_rank'"), "up to 1024", "NCCL"),
         (sglang("OSError: [Errno 22] Invalid argument", "sglang/srt/utils/common.py in set_gpu_proc_affinity"), "SGLANG_SET_CPU_AFFINITY=0", "psutil"),
@@ -186,20 +218,6 @@ def test_any_exception_during_graph_capture_points_at_the_graphs():
 def test_a_flag_is_recognised_by_its_name_in_prose():
     error, frame = "ValueError: Sleep mode is not supported on current platform.", "vllm/config/model.py in check"
     assert "without --enable-sleep-mode" in advice(vllm(error, frame, enable_sleep_mode=True))
-
-
-@pytest.mark.parametrize(
-    ("words", "asked"),
-    [
-        ("Consider running with --quantization gptq.", "--quantization gptq."),
-        ("Please set --ubatch-size to 0.", "--ubatch-size 0."),
-        ("Use a different --kv-cache-dtype for it.", "another --kv-cache-dtype."),
-        ("Use --enforce-eager instead.", "--enforce-eager."),
-    ],
-)
-def test_what_a_message_suggests_is_quoted_with_its_value(words, asked):
-    log = vllm(f"ValueError: This cannot work. {words}", "vllm/config/vllm.py in check")
-    assert f"The message itself suggests {asked}" in advice(log)
 
 
 def test_the_words_to_search_for_tell_this_failure_from_others():

@@ -253,6 +253,11 @@ def test_a_watchdog_explains_the_abort_of_its_process_but_no_other_death(signal,
     assert verdict([f"{launcher}Shard complete standard error output:", watchdog, death]).cause.category == category
 
 
+def test_a_ranks_watchdog_explains_the_abort_that_pythons_fault_handler_then_reports():
+    timeout = "[rank1]:[E309 10:20:00.1 ProcessGroupNCCL.cpp:616] [Rank 1] Watchdog caught collective operation timeout"
+    assert verdict(starting(), ready(), [timeout, "Fatal Python error: Aborted"]).cause.rule == "collective-timeout"
+
+
 def test_a_devices_fault_in_a_thread_explains_the_bare_abort_that_follows():
     error = "torch.AcceleratorError: CUDA error: an illegal instruction was encountered"
     thread = ["Exception in thread Thread-5 (loop):", *traceback(error, "threading.py in _bootstrap_inner")]
