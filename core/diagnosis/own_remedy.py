@@ -48,7 +48,7 @@ def _first_order(text: str) -> str | None:
     while found := _ORDER.search(text):
         order, *rest = _END.split(found["order"], maxsplit=1)
         if len(order) <= MAX_REMEDY_CHARACTERS and not _MENDS_NOTHING.search(order):
-            return order.rstrip(")") if order.count(")") > order.count("(") else order
+            return order.rstrip(",;: )" if order.count(")") > order.count("(") else ",;: ")
         text = f". {rest[0]}" if rest else ""
     return None
 

@@ -26,6 +26,8 @@ VLLM = {
     "mistyped value": ("bad-argument", [*HALF_A_GIB, "--dtype", "flaot32"]),
     "no tool parser": ("flags-conflict", [*HALF_A_GIB, "--enable-auto-tool-choice"]),
     "batch below its sequences": ("flags-conflict", [*HALF_A_GIB, "--max-num-batched-tokens", "16", "--max-num-seqs", "64"]),
+    "the message's own remedy": ("settings-refused", [*HALF_A_GIB, "--enable-per-request-metrics", "--disable-log-stats"]),
+    "another server's flag": ("bad-argument", [*HALF_A_GIB, "--enable-metrics"]),
     "port in use": ("port-in-use", [*HALF_A_GIB, "--port", "BUSY"]),
 }  # fmt: skip
 LLAMA = {
