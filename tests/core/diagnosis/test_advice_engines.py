@@ -4,13 +4,12 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import assert_cure, without_log
+from tests.support.server_logs import STAMP, sglang, sglang_says
 from tests.support.vllm_logs import OUT_OF_MEMORY, text_of, traceback
 
-STAMP = "[2026-03-09 10:00:00] "
 LOADING = "Load weight begin. avail mem=70.00 GB"
 CAPTURING = "Capture cuda graph begin. This can take up to several minutes."
 WARMING_UP = "max_total_num_tokens=9000, chunked_prefill_size=2048"
-SERVING = "The server is fired up and ready to roll!"
 FAULT = "RuntimeError: CUDA error: an illegal memory access was encountered"
 UNKNOWN = "IndexError: list index out of range"
 ATTENTION = "sglang/srt/layers/attention/"
@@ -19,16 +18,6 @@ OPEN_SHARED = "torch/storage.py in _new_shared_cuda"
 IMAGES_BY_IPC = "sglang/srt/multimodal/transport/cuda_ipc.py in rebuild"
 BAD_HANDLE = "RuntimeError: CUDA error: invalid resource handle"
 VISION = ATTENTION + "vision.py in forward"
-
-
-def sglang_says(*lines, **flags):
-    arguments = ", ".join(f"{name}={value!r}" for name, value in {"tp_size": 1, **flags}.items())
-    return text_of([f"{STAMP}server_args=ServerArgs(model_path='/models/chat', {arguments})"], lines)
-
-
-def sglang(error, *frames, after=SERVING, **flags):
-    first, *rest = traceback(error, "sglang/srt/managers/scheduler.py in run_scheduler_process", *frames)
-    return sglang_says(STAMP + after, f"{STAMP}Scheduler hit an exception: {first}", *rest, **flags)
 
 
 def build_failed(reason):

@@ -4,7 +4,7 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import advice, assert_cure, without_log
-from tests.support.server_logs import LISTENING, RADEON, llama, logged, ollama
+from tests.support.server_logs import LISTENING, RADEON, llama, logged, ollama, sglang
 from tests.support.vllm_logs import OUT_OF_MEMORY, fails, ready, starting, text_of, traceback
 
 RUNNER = "vllm/v1/worker/gpu_model_runner.py in "
@@ -15,14 +15,6 @@ SYSTEM_ERROR = "RuntimeError: NCCL error: unhandled system error (run with NCCL_
 
 def vllm(error, *frames, **flags):
     return text_of(starting(**flags), fails(0, error, *frames))
-
-
-def sglang(error, *frames, flags=""):
-    lines = traceback(error, "sglang/srt/managers/scheduler.py in run_scheduler_process", *frames)
-    return text_of(
-        [f"[2026-03-09 10:00:00] server_args=ServerArgs(model_path='/models/chat', tp_size=1{flags})"],
-        [f"[2026-03-09 10:01:00] Scheduler hit an exception: {lines[0]}", *lines[1:]],
-    )
 
 
 def pull(reason):
@@ -83,7 +75,7 @@ def crashed(thread, file):
         (vllm("RuntimeError: Ninja build failed: nvcc fatal   : Unknown option '-new'"), "newer CUDA toolkit", "itself suggests"),
         (vllm("RuntimeError: Ninja build failed: nvcc fatal   : Unsupported gpu architecture 'compute_61'"), "toolkit", "newer CUDA toolkit"),
         (vllm(OUT_OF_MEMORY, "vllm/v1/worker/gpu_worker.py in initialize_from_config"), "The cache left too little", "even to start"),
-        (sglang("ValueError: q is torch.bfloat16, and k is not", flags=", dtype='float16'"), "--dtype bfloat16", "--dtype float16"),
+        (sglang("ValueError: q is torch.bfloat16, and k is not", dtype="float16"), "--dtype bfloat16", "--dtype float16"),
         (text_of(["xpu.py:6: UserWarning: XPU device count is zero!"], traceback("RuntimeError: Failed to infer device type")), "sycl-ls", "nvidia-smi"),
         (ollama(logged('"inference compute" library=rocm'), "rocBLAS error: Could not initialize Tensile host: No devices found"), "/dev/kfd", "HSA_OVERRIDE"),
         (llama(LISTENING, "CUDA error: peer access has not been enabled"), "--split-mode layer", "Xid"),
@@ -101,7 +93,7 @@ def crashed(thread, file):
         (sglang("AssertionError: Mamba extra_buffer is only supported on CUDA devices"), "--disable-radix-cache", "itself suggests"),
         (sglang("RuntimeError: Assertion error 'x.size(0) <= num_max_dispatch_tokens_per_rank'"), "up to 1024", "NCCL"),
         (sglang("OSError: [Errno 22] Invalid argument", "sglang/srt/utils/common.py in set_gpu_proc_affinity"), "SGLANG_SET_CPU_AFFINITY=0", "psutil"),
-        (sglang("RuntimeError: cudaHostRegister failed (rc=1)", flags=", enable_hierarchical_cache=True"), "--hicache-ratio", "a bug"),
+        (sglang("RuntimeError: cudaHostRegister failed (rc=1)", enable_hierarchical_cache=True), "--hicache-ratio", "a bug"),
         (sglang("ValueError: No GPU memory values found."), "MIG", "Change the flag"),
         (vllm("zmq.error.ZMQError: Cannot assign requested address", "vllm/nixl_connector.py in listen"), "SIDE_CHANNEL_HOST", "VLLM_HOST_IP"),
         (vllm("KeyError: 'model.layers.9.w'", "vllm/models/a_mtp.py in load_weights", speculative_config={"method": "mtp"}), "without --speculative-config", "a bug"),
@@ -159,9 +151,9 @@ def test_a_long_flag_with_one_hyphen_gets_two():
 
 def test_deterministic_kernels_are_blamed_only_where_they_failed():
     error = "triton.runtime.errors.OutOfResources: out of resource: shared memory, Required: 9, Hardware limit: 8."
-    frame, flags = "sglang/srt/batch_invariant_ops/ops.py in matmul", ", enable_deterministic_inference=True"
-    assert "without --enable-deterministic-inference" in advice(sglang(error, frame, flags=flags))
-    assert "kernels for deterministic" not in advice(sglang(error, flags=flags))
+    frame, flags = "sglang/srt/batch_invariant_ops/ops.py in matmul", {"enable_deterministic_inference": True}
+    assert "without --enable-deterministic-inference" in advice(sglang(error, frame, **flags))
+    assert "kernels for deterministic" not in advice(sglang(error, **flags))
 
 
 def test_nccls_invalid_usage_points_at_versions_before_peer_to_peer():
