@@ -48,7 +48,9 @@ def share_facts(flags: Mapping[str, str], facts: Mapping[str, str], dialect: Dia
     if share < HIGHEST_UTILIZATION:
         found["higher_utilization"] = f"{HIGHEST_UTILIZATION if share >= 0.85 else DEFAULT_UTILIZATION:.2f}"
     if share < 0.88:  # for a server that leaves activations and graphs out of its share
-        found["higher_static_share"] = f"{min(0.88, share + 0.05):.2f}"
+        before, after = (_number(facts.get(f"free_{when}_weights_gib")) for when in ("before", "after"))
+        of_weights = 1 - after / before if before and after else 0
+        found["higher_static_share"] = f"{min(0.88, max(share + 0.05, of_weights + 0.1)):.2f}"
     return found
 
 

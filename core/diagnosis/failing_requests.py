@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from inferwatch.core.diagnosis.advice import AdviceContext, advise
+from msgspec.structs import replace
+
+from inferwatch.core.diagnosis.advice import AdviceContext, Advised, advise
 from inferwatch.core.launch.failed_requests import FailureRun
 from inferwatch.core.privacy.inert import one_line
 from inferwatch.core.rules.book import RuleBook
@@ -33,12 +35,21 @@ def status_advice(statuses: Mapping[str, float]) -> tuple[str, ...]:
     return (_BY_STATUS.get(status) or _BY_STATUS.get(status[0], _BY_STATUS["5"]),)
 
 
+def _advice_for(
+    message: str, run: FailureRun, rules: RuleBook, servers: frozenset[str], launch: AdviceContext
+) -> Advised:
+    if hit := next(iter(rules.aside_hits("request", message, servers)), None):
+        return advise(rules, hit.rule, launch.knowing(**hit.groups))
+    if any(status.startswith("5") for status in run.statuses):  # the server's own fault, and perhaps a known issue
+        return advise(rules, rules.used_for("unknown-exception").rule, replace(launch, message=message))
+    return Advised()
+
+
 def failing_notice(
     run: FailureRun, rules: RuleBook, servers: frozenset[str], launch: AdviceContext, time: float | None
 ) -> Notice:
     line, message = run.commonest or (run.line, "")
-    hit = next(iter(rules.aside_hits("request", message, servers)), None) if message else None
-    advice, fixes = advise(rules, hit.rule, launch.knowing(**hit.groups)) if hit else ((), ())
+    advice, fixes = _advice_for(message, run, rules, servers, launch) if message else Advised()
     share = f"of {run.failed + run.answered:,} requests" if run.answered else "requests in a row"
     status = f" with HTTP {run.statuses.most_common(1)[0][0]}" if len(run.statuses) == 1 else ""
     evidence = [

@@ -6,6 +6,8 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from inferwatch.core.diagnosis.advice import AdviceContext
 from inferwatch.core.diagnosis.advice_figures import share_facts
 from inferwatch.core.diagnosis.capacity import capacity_facts, capacity_of
@@ -191,6 +193,8 @@ class Verdict:
             kind, self._phase, self._flags, facts, (), command, {**environment, **self.observed.environment}
         )
         launch = with_given_flags(launch, self.logs)
+        if launch.dialect.starts and any(log.loads.any_failed for log in self.logs):
+            launch = replace(launch, server=launch.dialect.starts, flags={}, command=())
         shares = share_facts(self._flags, facts, dialect_named(kind))
         return launch.knowing(**capacity_facts(capacity, facts), **shares)
 

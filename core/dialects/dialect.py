@@ -176,6 +176,7 @@ class Dialect(Struct, frozen=True, kw_only=True, eq=False):
     version_word: str = ""  # stands before a version that is only a number
     priority: int = 0  # of two servers whose signatures match one line, the higher wins
     embeds: tuple[str, ...] = ()  # servers whose lines appear in its log; their phases and facts apply too
+    starts: str = ""  # the one of them that it starts with the user's own flags, which advice can then name
 
     # The form of its lines.
     prefixes: tuple[Prefix, ...] = ()

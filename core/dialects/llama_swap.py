@@ -9,6 +9,7 @@ DIALECT = Dialect(
     priority=2,
     signature=r"llama-swap listening on |\] <[^<>]+> (?:ExitError >> |Health check passed on |process exited but not )",
     embeds=("llama.cpp",),
+    starts="llama.cpp",
     launch_start=(r"^llama-swap listening on ",),
     ready=r"^llama-swap listening on |^<[^<>]+> Health check passed on ",
     serving=r'^Request \S+ "POST /\S+ HTTP/[\d.]+" 200 ',

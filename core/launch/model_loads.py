@@ -70,6 +70,10 @@ class ModelLoads:
             load.others_answer = True
         return [incident for load in spared for incident in load.incidents]
 
+    @property
+    def any_failed(self) -> bool:
+        return bool(self._failed)
+
     def failed_beside_others(self) -> list[Load]:
         return [load for load in self._failed.values() if load.others_answer]
 

@@ -4,7 +4,7 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import advice, assert_cure, without_log
-from tests.support.server_logs import LISTENING, RADEON, llama, logged, ollama, sglang
+from tests.support.server_logs import LISTENING, RADEON, STAMP, llama, logged, ollama, sglang, sglang_says
 from tests.support.vllm_logs import OUT_OF_MEMORY, fails, ready, starting, text_of, traceback
 
 RUNNER = "vllm/v1/worker/gpu_model_runner.py in "
@@ -87,6 +87,10 @@ def crashed(thread, file):
         (vllm("ModuleNotFoundError: No module named 'vllm.part'", "vllm/main.py in <module>"), "another directory", "vllm is there"),
         (vllm("ModuleNotFoundError: No module named 'numba.part'", "vllm/main.py in <module>"), "numba is there", "source tree"),
         (vllm("RuntimeError: No HIP GPUs are available"), "Docker Desktop", "nvidia-smi"),
+        (llama(APU, "ROCm error: device kernel image is invalid"), "It runs on the integrated GPU", "NVIDIA"),
+        (vllm("AttributeError: 'NewConfig' object has no attribute 'vocab_size'"), "pgrade vLLM", "LFS"),
+        (sglang("RuntimeError: HIP error: operation not permitted on an event last recorded in a capturing stream"), "ROCm 7.2.1", "NVIDIA"),
+        (sglang_says(STAMP + "Load weight begin. avail mem=80.00 GB", STAMP + "Load weight end. type=A, avail mem=40.00 GB", *traceback("RuntimeError: Not enough memory. Please try to increase --mem-fraction-static."), mem_fraction_static=0.2), "--mem-fraction-static 0.60", "0.25"),
         (crashed("Current thread", "flashinfer/decode.py"), "--attention-backend TRITON_ATTN", "all-reduce"),
         (crashed("Current thread", "lmcache/ops.py"), "It crashed in lmcache, at run (ops.py)", "--attention-backend"),
         (crashed("Thread", "flashinfer/decode.py"), "reinstall them together", "flashinfer"),

@@ -81,3 +81,17 @@ def test_llama_swap_fails_with_its_models_server_and_recovers_with_the_next():
     log = "llama-swap listening on http://:8080\n[WARN] <big> ExitError >> exit status 1, exit code: 1\n"
     assert diagnose_text(log).cause.rule == "llama-swap-upstream-exited"
     assert diagnose_text(log + "[INFO] <big> Health check passed on http://127.0.0.1:5800/health\n").state == "ready"
+
+
+def test_llama_swap_gets_the_advice_of_the_server_that_it_could_not_start():
+    error = """error while handling argument "--flash-attn": error: unknown value for --flash-attn: '-c'"""
+    ended = [
+        "[WARN] <big> ExitError >> exit status 1, exit code: 1",
+        "[INFO] <big> process exited but not StateStopping",
+    ]
+    found = diagnose_text("\n".join(["llama-swap listening on http://:8080", error, *ended, ""]))
+    assert (found.kind, found.cause.fixes[0].set, found.cause.fixes[0].command) == (
+        "llama-swap",
+        {"--flash-attn": "on"},
+        None,
+    )

@@ -7,7 +7,7 @@ from inferwatch.core import events
 from tests.support import gguf_logs as gguf
 from tests.support.event_script import FIRST_WORKER, GIB, ROOT, START, Card, Process, Scene
 from tests.support.gguf_logs import verdict
-from tests.support.vllm_logs import ENGINE, ready, said, served, starting, worker
+from tests.support.vllm_logs import API, ENGINE, raw, ready, said, served, starting, traceback, worker
 
 EAGER = "Enforce eager set, disabling torch.compile and CUDAGraphs."
 UNTUNED = "Using default MoE config. Performance might be sub-optimal! Config file not found at x.json"
@@ -183,3 +183,14 @@ def test_probes_for_a_route_that_ollama_lacks_are_no_failing_requests():
 
     assert warnings("/v1/messages/count_tokens?beta=true") == []
     assert warnings("/v1/messages") == warnings("/v1/chat/completions") == ["requests-failing"]
+
+
+@pytest.mark.parametrize(("status", "is_known"), [(500, True), (400, False)])
+def test_requests_that_fail_in_the_server_get_the_advice_for_their_exception(status, is_known):
+    error = "AttributeError: '_IncludedRouter' object has no attribute 'path'"
+    answer = f'{API}INFO:     127.0.0.1:5000 - "POST /v1/completions HTTP/1.1" {status} Error'
+    raised = raw(API, ["ERROR:    Exception in ASGI application", *traceback(error, "starlette/routing.py in app")])
+    found = verdict(starting(), ready(), [answer, *raised] * 6)
+    assert (found.state, [one.rule for one in found.warnings]) == ("ready", ["requests-failing"])
+    assert error in found.warnings[0].title
+    assert ("fastapi<0.137" in found.warnings[0].advice[0]) == is_known
