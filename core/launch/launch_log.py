@@ -20,7 +20,7 @@ from inferwatch.core.log.markers import DialectMatcher, Marker
 from inferwatch.core.log.moment import Moment
 from inferwatch.core.log.parsing import ParsedLine
 from inferwatch.core.log.processes import LogProcess, LogProcesses
-from inferwatch.core.log.tracebacks import TracebackAssembler
+from inferwatch.core.log.tracebacks import REQUEST_HEADING, TracebackAssembler
 from inferwatch.core.matching.patterns import group_names, search
 from inferwatch.core.matching.regex import regex
 from inferwatch.core.rules.book import RuleBook
@@ -330,7 +330,8 @@ class LaunchLog:
         incidents, weight, rule = self.incidents, incident.weight, incident.rule
         effect = rule and rule.effect
         messages = incident.chain[-1].messages
-        if incident.in_request and incident.phase == "serving" and len(messages) == len(incident.chain) == 1:
+        is_first = len(messages) == len(incident.chain) == 1 and not messages[0].text.startswith(REQUEST_HEADING)
+        if incident.in_request and incident.phase == "serving" and is_first:
             self.requests.note_message(messages[0].text, shown.number, self.moment)
         if _INTERRUPTED.match(incident.chain[-1].messages[0].text):
             incidents.discard(

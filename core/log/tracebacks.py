@@ -34,6 +34,7 @@ MAX_MATCHED_CHARACTERS = 4000
 MAX_SOURCE_CHARACTERS = 160
 LINES_ABOVE = 3
 
+REQUEST_HEADING = "Exception in ASGI"  # Uvicorn's line above a request's traceback
 _HEADER = "Traceback (most recent call last)"
 _FRAME = regex(r'File "?([^"]{1,500}?)"?, line \d{1,7}(?:, in ?(\S{0,200}))?')
 _RAISE = regex(r" {0,12}raise [\w.]{1,100}(?:Error|Exception)\(")
@@ -229,7 +230,7 @@ class TracebackAssembler:
     def _take_heading(self, incident: Incident, line: ParsedLine, previous: _Previous) -> None:
         before, text = previous.line, previous.line.message.strip()
         adjacent = incident.number - previous.shown.number <= 1
-        if _ASIDE.match(text) or text.startswith("Exception in ASGI"):
+        if _ASIDE.match(text) or text.startswith(REQUEST_HEADING):
             incident.aside = True
         elif before.logger == line.logger and (line.logger or text.startswith("Process ")):
             incident.ends_process = not line.logger
