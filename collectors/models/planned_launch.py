@@ -98,9 +98,10 @@ class PlannedLaunch:
             sglang = read_sglang_options(flags, environment)
             model, files = self._checkpoint()
             return Weighing(partial(estimate_sglang, model, sglang), partial(sglang_remedies, model, sglang), files)
-        is_extensible = False if on_cpu or self.asks_for_cpu else extends_cache(build)
+        on_cpu = on_cpu or self.asks_for_cpu
+        is_extensible = False if on_cpu else extends_cache(build)
         options = read_options(flags, environment, bool(is_extensible))
-        if on_cpu or self.asks_for_cpu:
+        if on_cpu:
             options = replace(options, async_scheduling=False)
         model, files = self._checkpoint()
         estimated = partial(estimate, model, options)

@@ -20,9 +20,9 @@ from inferwatch.collectors.preflight.python_server import PythonServer
 from inferwatch.collectors.preflight.readings import Readings
 from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.errors import InputError
-from inferwatch.core.launch.flags import whole_number
+from inferwatch.core.launch.flags import spelled, whole_number
 from inferwatch.core.preflight import architecture, build, cards, flags, host, packages
-from inferwatch.core.preflight.fit.command import LLAMA, VLLM, spelled
+from inferwatch.core.preflight.fit.command import LLAMA, VLLM
 from inferwatch.core.preflight.fit.estimate import Estimate
 from inferwatch.core.preflight.fit.machine import Machine
 from inferwatch.core.preflight.fit.options import read_options

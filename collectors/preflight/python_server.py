@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from inferwatch.collectors.preflight.elf import cuda_targets, strings
 from inferwatch.collectors.preflight.program import find_interpreter, find_program, import_folders, read_source
 from inferwatch.core.errors import InputError
+from inferwatch.core.launch.flags import spelled
 from inferwatch.core.preflight.architecture import KnownModels
 from inferwatch.core.preflight.build import Build, Kernels
 from inferwatch.core.preflight.packages import Demand
@@ -52,7 +53,8 @@ class PythonServer:
         if package is None:
             raise InputError(f"{server.package} was not found among the packages of {interpreter}")
         self._package = package
-        self.name = f"{server.title} {self.version_of(self._own[0]) if self._own else ''}".strip()
+        self._version = self.version_of(self._own[0]) if self._own else ""
+        self.name = f"{server.title} {self._version}".strip()
         python = shlex.quote(str(interpreter))
         self.pip = f"{python} -m pip" if "pip" in self._records else f"UV_PYTHON={python} uv pip"
         self.plugins = [name for name in self._records if name not in self._own and self._extends_it(name)]
@@ -81,10 +83,10 @@ class PythonServer:
 
     def flags(self) -> frozenset[str]:
         """Each that it accepts, and perhaps a few more."""
-        spelled = _LITERAL_FLAG.findall(self._source(self._server.flag_sources))
+        literal = _LITERAL_FLAG.findall(self._source(self._server.flag_sources))
         declared = _FIELD.findall(self._source(self._server.field_sources))
         fields = [name for name, rest in declared if "no_cli=True" not in rest]
-        return frozenset((*spelled, *(f"--{field.replace('_', '-')}" for field in fields)))
+        return frozenset((*literal, *map(spelled, fields)))
 
     def removed_flags(self) -> dict[str, str]:
         """Those that it keeps only to refuse them, each with what it says to do."""
@@ -144,7 +146,7 @@ class PythonServer:
             cuda=torch["cuda"][:8] if device == "cuda" else "",
             has_cpu_torch=bool(stated) and not torch,
             is_complete=not self.plugins and not any(name.endswith("tpu") for name in self._own),
-            release=release_of(self.version_of(self._own[0])) if self._own else None,
+            release=release_of(self._version),
         )
 
     def kernels(self) -> Iterator[Kernels]:

@@ -30,10 +30,6 @@ _ABOUT_PYTHON = regex(r"Python|PYTHON|\bpip\b|py-spy")
 _ON, _OFF = {"1", "true", "on", "enabled"}, {"0", "false", "off", "disabled"}
 
 
-def _setting(name: str, launch: AdviceContext) -> Setting | None:
-    return setting_named(launch.server, name)
-
-
 def _exists(setting: Setting, launch: AdviceContext) -> bool:
     if not setting.versions:
         return True
@@ -48,7 +44,7 @@ def _is_useless(setting: Setting, launch: AdviceContext) -> bool:
 
 def current_value(name: str, launch: AdviceContext) -> str | None:
     """How a flag or variable stands: as given, else as the log shows it, else by default."""
-    setting = _setting(name, launch)
+    setting = setting_named(launch.server, name)
     if name.startswith("-"):
         key = flag_name(name, launch.dialect)
         shown = launch.facts.get("context_tokens" if key == launch.dialect.context_flag else key)
@@ -92,7 +88,7 @@ def _with_amount(change: Change, launch: AdviceContext) -> Change | None:
 
 def _in_this_release(change: Change, launch: AdviceContext) -> Change | None:
     """As this release spells it. None if it has no such setting, or if the setting would have no effect."""
-    setting = _setting(str(change), launch) or _setting(change.name, launch)
+    setting = setting_named(launch.server, str(change)) or setting_named(launch.server, change.name)
     if setting is None or change.kind == "unset":
         return change
     if _is_useless(setting, launch):
@@ -135,7 +131,7 @@ def _can_help(words: str, launch: AdviceContext) -> bool:
     outside_marks = re.sub(r"\[\[[^]]{1,400}\]\]", "", words)
     if any(_is_so_already(change, launch) for change in filter(None, map(parse_change, _ASKED.findall(outside_marks)))):
         return False
-    named = filter(None, (_setting(name, launch) for name in _NAMED_SETTING.findall(outside_marks)))
+    named = filter(None, (setting_named(launch.server, name) for name in _NAMED_SETTING.findall(outside_marks)))
     return all(_exists(setting, launch) and not _is_useless(setting, launch) for setting in named)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 
 from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.dialects.dialect import Dialect
-from inferwatch.core.launch.command_line import as_flag, flag_name, is_checked_value
-from inferwatch.core.launch.flags import is_set
+from inferwatch.core.launch.command_line import flag_name, is_checked_value
+from inferwatch.core.launch.flags import is_set, spelled
 from inferwatch.core.matching.regex import regex
 from inferwatch.core.privacy.secret_names import names_a_secret
 from inferwatch.core.rules.settings import flags_of, settings_of
@@ -38,15 +38,16 @@ def _counterpart(flag: str, dialect: Dialect) -> str | None:
     for other in DIALECTS.values():
         for field in ("context_flag", "batch_flag", "memory_share_flag"):
             if getattr(other, field) == flag_name(flag, other) and getattr(dialect, field):
-                return as_flag(getattr(dialect, field))
+                return spelled(getattr(dialect, field))
     return None
 
 
 def _refused_facts(flag: str, value: str | None, dialect: Dialect) -> dict[str, str]:
     known, found = flags_of(dialect.name), {"refused_flag": flag}
     current = known.current.split()
-    if as_flag(flag) in current and flag not in current:
-        meant = as_flag(flag)
+    usual_form = spelled(flag.lstrip("-"))
+    if usual_form in current and flag not in current:
+        meant = usual_form
     elif not flag.startswith("--"):  # the lists have no short forms
         return found
     elif flag in current:
@@ -72,7 +73,7 @@ def _choice_facts(message: str, flags: Mapping[str, str]) -> dict[str, str]:
         return {}
     refused, choices = _WORD.findall(message[: listed.start()]), _WORD.findall(message[listed.end() :])
     named = _WRONG_CHOICE.search(message)
-    given = {named["flag"]: named["value"]} if named else {as_flag(name): value for name, value in flags.items()}
+    given = {named["flag"]: named["value"]} if named else {spelled(name): value for name, value in flags.items()}
     for flag, value in given.items():
         is_refused = named or (value in refused and value not in choices and is_set(value) and not value.isdigit())
         same = [one for one in choices if one.lower() == value.lower()]
@@ -88,7 +89,8 @@ def flag_facts(message: str, flags: Mapping[str, str], dialect: Dialect) -> dict
     if choice := _choice_facts(message, flags):
         return choice
     current = flags_of(dialect.name).current.split()
-    names = [name for name in dict.fromkeys(map(as_flag, _NAME.findall(message))) if name in current]
+    named = dict.fromkeys(spelled(word.lstrip("-")) for word in _NAME.findall(message))
+    names = [name for name in named if name in current]
     shown = []
     for name in names[:3]:
         value = flags.get(flag_name(name, dialect), "")
@@ -114,5 +116,5 @@ def suspect_flag_facts(
         optional = _OPTIONAL.fullmatch(name)
         word = optional[optional.lastindex or 0] if optional else value.lower() if _PICKS_CODE.fullmatch(name) else ""
         if _is_on(value) and len(word) > 3 and (word in text or word.replace("_", " ") in text):
-            return {"suspect_flag": as_flag(name)}
-    return {"unusual_flags": ", ".join(map(as_flag, unusual[:4]))} if unusual else {}
+            return {"suspect_flag": spelled(name)}
+    return {"unusual_flags": ", ".join(map(spelled, unusual[:4]))} if unusual else {}

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from inferwatch.core.dialects.dialect import Dialect
-from inferwatch.core.launch.command_line import as_flag
+from inferwatch.core.launch.flags import spelled
 from inferwatch.core.matching.regex import regex
 from inferwatch.core.privacy.secret_names import names_a_secret
 from inferwatch.core.rules.settings import flags_of
@@ -60,7 +60,7 @@ def _change_facts(order: str, dialect: Dialect) -> dict[str, str]:
     if found is None or "--" in re.split(r"\bor\b", found["rest"])[0]:
         return {}
     groups = found.groupdict()
-    flag, value = as_flag(groups.get("switch") or groups["flag"]), groups.get("value")
+    flag, value = spelled((groups.get("switch") or groups["flag"]).lstrip("-")), groups.get("value")
     known = flags_of(dialect.name).current.split()
     if flag not in known and flag.replace("--no-", "--") not in known:
         return {}

@@ -155,9 +155,8 @@ class RootCauseSelector:
 
     def _aborts_because_of(self, incident: Incident, knock_on: Incident) -> bool:
         """True for an abort after a knock-on error, when one of the two names no rank. A watchdog aborts too."""
-        if knock_on.category == "hang" and self._ranks[knock_on] is None:
-            return _is_abort(incident)
-        return self._ranks[incident] is None and _is_abort(incident)
+        is_anyones_hang = knock_on.category == "hang" and self._ranks[knock_on] is None
+        return _is_abort(incident) and (is_anyones_hang or self._ranks[incident] is None)
 
     def _choose(self) -> Incident | None:
         telling = [

@@ -25,11 +25,6 @@ def flag_name(word: str, dialect: Dialect) -> str:
     return dialect.flag_aliases.get(name, name)
 
 
-def as_flag(name: str) -> str:
-    """The other way round: "max_num_seqs" gives "--max-num-seqs"."""
-    return f"--{name.lstrip('-').replace('_', '-')}"
-
-
 class CommandLine:
     def __init__(self, words: Sequence[str], dialect: Dialect) -> None:
         self._dialect = dialect

@@ -75,3 +75,8 @@ def parse_dump(dump: str, aliases: Mapping[str, str]) -> dict[str, str]:
             value = value[1:-1]
         flags[aliases.get(pair[1], pair[1])] = value[:MAX_VALUE_CHARACTERS]
     return flags
+
+
+def spelled(name: str) -> str:
+    """As on a command line: "max_num_seqs" gives "--max-num-seqs"."""
+    return f"--{name.replace('_', '-')}"

@@ -9,7 +9,8 @@ from itertools import pairwise
 
 from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.launch.command_line import flag_name
-from inferwatch.core.preflight.fit.command import VLLM, Command, Flags, spelled
+from inferwatch.core.launch.flags import spelled
+from inferwatch.core.preflight.fit.command import VLLM, Command, Flags
 from inferwatch.core.preflight.problem import Problem, Remedy
 from inferwatch.core.preflight.servers import SERVERS, Server
 

@@ -40,13 +40,15 @@ def raw(who, lines):
     return [who + line for line in lines]
 
 
-def starting(ranks=4, **flags):
+def starting(ranks=4, version="0.13.0", **flags):
     arguments = {"model": "/models/chat", "tensor_parallel_size": ranks, **flags}
     return [
-        *said(API, "vLLM API server version 0.13.0", stamp="03-09 10:14:00"),
+        *said(API, f"vLLM API server version {version}", stamp="03-09 10:14:00"),
         *said(API, f"non-default args: {arguments}", stamp="03-09 10:14:00"),
         *said(
-            ENGINE, "Initializing a V1 LLM engine (v0.13.0) with config: model='/models/chat'", stamp="03-09 10:14:10"
+            ENGINE,
+            f"Initializing a V1 LLM engine (v{version}) with config: model='/models/chat'",
+            stamp="03-09 10:14:10",
         ),
         *(
             said(worker(rank), "Starting to load model /models/chat...", stamp="03-09 10:14:30")[0]

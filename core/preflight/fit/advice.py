@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from inferwatch.core.formatting import format_bytes
-from inferwatch.core.preflight.fit.command import spelled
+from inferwatch.core.launch.flags import spelled
 from inferwatch.core.preflight.fit.estimate import Estimate, estimate
 from inferwatch.core.preflight.fit.machine import Card, Machine
 from inferwatch.core.preflight.fit.model import Model

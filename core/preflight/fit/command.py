@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.errors import InputError
-from inferwatch.core.launch.flags import parse_command
+from inferwatch.core.launch.flags import parse_command, spelled
 from inferwatch.core.preflight.problem import Foreseen, Remedy
 
 VLLM, SGLANG, LLAMA = "vllm", "sglang", "llama.cpp"
@@ -250,7 +250,3 @@ class Flags:
         """A value that the server does not take either."""
         remedy = Remedy(f"Correct {spelled(name)}, or start without it.", unset=(spelled(name),))
         return Foreseen("bad-value", str(self.wrong(name, expected)), remedy)
-
-
-def spelled(name: str) -> str:
-    return f"--{name.replace('_', '-')}"

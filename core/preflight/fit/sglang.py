@@ -8,10 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from inferwatch.core.formatting import format_bytes
-from inferwatch.core.launch.flags import whole_number
+from inferwatch.core.launch.flags import spelled, whole_number
 from inferwatch.core.preflight.fit import weights
 from inferwatch.core.preflight.fit.advice import MOST_ADVICE, freest_first, layouts
-from inferwatch.core.preflight.fit.command import Flags, spelled
+from inferwatch.core.preflight.fit.command import Flags
 from inferwatch.core.preflight.fit.estimate import NO_CARD, ON_CPU, Estimate, Load, Verdict, too_few_cards
 from inferwatch.core.preflight.fit.kv_cache import KV_DTYPES, KvCache
 from inferwatch.core.preflight.fit.machine import Card, Machine

@@ -144,8 +144,8 @@ def test_weights_that_do_not_fit_are_no_regression():
 
 
 def test_going_back_to_an_earlier_release_is_said_once():
-    log = vllm("RuntimeError: Assertion error: Unknown SF transformation", RUNNER + "load_model")
-    assert advice(log.replace("0.13.0", "0.24.0")).count("regression") == 1
+    log = vllm("RuntimeError: Assertion error: Unknown SF transformation", RUNNER + "load_model", version="0.24.0")
+    assert advice(log).count("regression") == 1
 
 
 def test_a_long_flag_with_one_hyphen_gets_two():
@@ -183,8 +183,8 @@ ATTENTION = "vllm/v1/attention/backends/"
 )
 def test_an_optional_part_of_vllm_gets_its_switch(frame, switch):
     error = "RuntimeError: an illegal memory access was encountered"
-    assert switch in advice(vllm(error, frame).replace("0.13.0", "0.32.0"))
-    assert switch not in advice(vllm(error, RUNNER + "execute_model").replace("0.13.0", "0.32.0"))
+    assert switch in advice(vllm(error, frame, version="0.32.0"))
+    assert switch not in advice(vllm(error, RUNNER + "execute_model", version="0.32.0"))
 
 
 @pytest.mark.parametrize(
@@ -211,7 +211,7 @@ def test_latent_attention_gets_no_backend_that_it_would_refuse():
 
 
 def test_xformers_is_no_cure_for_itself():
-    assert "XFORMERS" not in advice(vllm(FAULT, "xformers/ops/fmha/flash.py in apply").replace("0.13.0", "0.10.2"))
+    assert "XFORMERS" not in advice(vllm(FAULT, "xformers/ops/fmha/flash.py in apply", version="0.10.2"))
 
 
 def test_any_exception_during_graph_capture_points_at_the_graphs():

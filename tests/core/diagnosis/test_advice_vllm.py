@@ -16,7 +16,7 @@ ROCM = said(API, "Automatically detected platform rocm.")
 
 
 def start(error, *frames, version="0.25.0", then=(), **flags):
-    return text_of(starting(**flags), then, fails(0, error, *frames)).replace("0.13.0", version)
+    return text_of(starting(version=version, **flags), then, fails(0, error, *frames))
 
 
 def serving(error, *frames, then=(), **flags):

@@ -9,7 +9,7 @@ NO_ROOM = "ValueError: No available memory for the cache blocks. "
 
 
 def failed(error, **flags):
-    return text_of(starting(**flags), fails(0, error)).replace("0.13.0", "0.36.0")
+    return text_of(starting(version="0.36.0", **flags), fails(0, error))
 
 
 def test_a_share_is_not_advised_where_it_would_only_cap_the_cache():

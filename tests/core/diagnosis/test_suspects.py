@@ -7,8 +7,8 @@ from tests.support.vllm_logs import OUT_OF_MEMORY, fails, gave_up, raw, ready, s
 RUNNER = "vllm/v1/worker/gpu_model_runner.py in "
 
 
-def advice(error, *frames, version="0.13.0", serving=False, **flags):
-    start = [line.replace("0.13.0", version) for line in starting(1, **flags)]
+def advice(error, *frames, serving=False, **flags):
+    start = starting(1, **flags)
     return verdict(start, ready() + served() if serving else [], fails(0, error, *frames), gave_up()).cause.advice
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import replace
 
 from inferwatch.core.formatting import format_bytes
+from inferwatch.core.launch.flags import spelled
 from inferwatch.core.preflight.fit.advice import MOST_ADVICE, SHORTEST_USEFUL_CONTEXT
-from inferwatch.core.preflight.fit.command import spelled
 from inferwatch.core.preflight.fit.estimate import Estimate, Load, Verdict
 from inferwatch.core.preflight.fit.llama.model import LlamaModel
 from inferwatch.core.preflight.fit.llama.options import ALL_LAYERS, CACHE_TYPES, LlamaOptions

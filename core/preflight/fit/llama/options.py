@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from inferwatch.core.preflight.fit.command import Flags, spelled
+from inferwatch.core.launch.flags import spelled
+from inferwatch.core.preflight.fit.command import Flags
 
 ALL_LAYERS = 999
 AUTOMATIC_SLOTS = 4
