@@ -27,7 +27,7 @@ def test_only_flags_that_the_command_line_takes_count(tmp_path):
 
 def test_a_release_may_lack_a_setting_only_outside_its_range(tmp_path):
     old = release(tmp_path, "0.5", 'p.add_argument("--disable-cuda-graph"); p.add_argument("--tp-size")')
-    found = list(settings_missing([old, release(tmp_path, "0.9"), release(tmp_path, "1.1")]))
+    found = list(settings_missing([old, release(tmp_path, "0.9"), release(tmp_path, "1.0")]))
     assert [line for line in found if " --disable-cuda-graph" in line or "--tp-size" in line] == [
         "sglang 0.9: --disable-cuda-graph is advised, and this release lacks it"
     ]
