@@ -127,7 +127,10 @@ DIALECT = Dialect(
         r"^(?:non-default args: |args: Namespace)(?P<arguments>.*)",
         r"█ +model +(?P<model>\S+)",
         r"^Resolved architecture: (?P<architecture>\w+)",
-        r"^Using (?:AttentionBackendEnum\.)?(?P<attention_backend>[A-Z_]+) (?:attention backend|backend\.$)",
+        r"^Using (?:AttentionBackendEnum\.)?(?P<attention_backend>[A-Z_]+) (?:attention backend|backend\.$"
+        r"|backend out of|backend \(selected)|Overriding with (?P<attention_backend_2>[A-Z_]+) out of potential",
+        # From 0.35 on, a row of a table. Those of image encoders and Mamba layers name other modules.
+        r"^attention +\| +\d+ \| (?P<attention_backend>\w+)[^|]*\| (?:language_)?model\.\S*layers\..*\.(?:mla_)?attn$",
         r"^Using (?P<attention_backend>[\w -]{3,40}?) backend on V1 engine"
         r"|^Using (?P<attention_backend_2>[\w ]{0,30}(?:Attention(?:-2)?|XFormers|Flash[Ii]nfer|MLA)) backend\.$",
         r"^Using max model len (?P<max_model_len>\d+)",

@@ -155,7 +155,14 @@ def test_a_log_that_numbers_no_rank_still_has_its_memory():
         ("Using FlashAttention-2 backend.", "FlashAttention-2"),
         ("Using Flash Attention backend on V1 engine.", "Flash Attention"),
         ("Using Transformers backend.", None),
+        ("Using ROCM_ATTN backend out of potential backends: ['ROCM_ATTN', 'TRITON_ATTN'].", "ROCM_ATTN"),
+        ("Using TRITON_ATTN backend (selected via --attention-backend).", "TRITON_ATTN"),
+        ("Found incompatible backend(s) [ROCM_ATTN] with x. Overriding with TRITON_ATTN out of potential", "TRITON_ATTN"),
+        ("  attention |  48 | FLASHINFER [kv_cache=fp8] | model.layers.[0-47].self_attn.attn", "FLASHINFER"),
+        ("  attention |  61 | FLASHMLA   | model.layers.[0-60].self_attn.mla_attn.mla_attn", "FLASHMLA"),
+        ("  attention |  27 | TORCH_SDPA | visual.blocks.[0-26].attn.attn", None),
+        ("  attention |  36 | GDN_ATTN   | language_model.model.layers.[0-2].linear_attn", None),
     ],
 )
-def test_older_releases_name_their_attention_backend_too(line, backend):
+def test_each_release_names_its_attention_backend_in_its_own_words(line, backend):
     assert verdict(starting(1), rank_says(0, line)).facts.get("attention_backend") == backend
