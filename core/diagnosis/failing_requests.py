@@ -40,7 +40,7 @@ def _advice_for(
 ) -> Advised:
     if hit := next(iter(rules.aside_hits("request", message, servers)), None):
         return advise(rules, hit.rule, launch.knowing(**hit.groups))
-    if any(status.startswith("5") for status in run.statuses):  # the server's own fault, and perhaps a known issue
+    if run.has_unhandled or any(status.startswith("5") for status in run.statuses):  # perhaps a known issue
         return advise(rules, rules.used_for("unknown-exception").rule, replace(launch, message=message))
     return Advised()
 

@@ -29,6 +29,7 @@ class FailureRun(Struct):
     messages: dict[str, tuple[int, str]] = field(default_factory=dict)  # the first of each kind, with its line
     answered: int = 0  # between its failures
     answered_since: int = 0
+    has_unhandled: bool = False  # an exception reached the web server, which answers 500 on any route
 
     @property
     def failed(self) -> int:
@@ -74,6 +75,9 @@ class FailedRequests:
     def note_status(self, status: str, line: int, moment: Moment) -> None:
         self._statuses[status] += 1
         self._run(line, moment).statuses[status] += 1
+
+    def note_unhandled(self, line: int, moment: Moment) -> None:
+        self._run(line, moment).has_unhandled = True
 
     def note_message(self, message: str, line: int, moment: Moment, also_answered: bool = False) -> None:
         self._messages += 1

@@ -330,9 +330,11 @@ class LaunchLog:
         incidents, weight, rule = self.incidents, incident.weight, incident.rule
         effect = rule and rule.effect
         messages = incident.chain[-1].messages
-        is_first = len(messages) == len(incident.chain) == 1 and not messages[0].text.startswith(REQUEST_HEADING)
-        if incident.in_request and incident.phase == "serving" and is_first:
-            self.requests.note_message(messages[0].text, shown.number, self.moment)
+        if incident.in_request and incident.phase == "serving" and len(messages) == len(incident.chain) == 1:
+            if messages[0].text.startswith(REQUEST_HEADING):
+                self.requests.note_unhandled(shown.number, self.moment)
+            else:
+                self.requests.note_message(messages[0].text, shown.number, self.moment)
         if _INTERRUPTED.match(incident.chain[-1].messages[0].text):
             incidents.discard(
                 incident, None if incident.heading and incident.heading.is_fatal_cause else incident.heading

@@ -185,12 +185,15 @@ def test_probes_for_a_route_that_ollama_lacks_are_no_failing_requests():
     assert warnings("/v1/messages") == warnings("/v1/chat/completions") == ["requests-failing"]
 
 
-@pytest.mark.parametrize(("status", "is_known"), [(500, True), (400, False)])
-def test_requests_that_fail_in_the_server_get_the_advice_for_their_exception(status, is_known):
+@pytest.mark.parametrize(
+    ("route", "status"), [("POST /v1/completions", 500), ("GET /health", 500), ("POST /v1/x", 400)]
+)
+def test_requests_that_fail_in_the_server_get_the_advice_for_their_exception(route, status):
     error = "AttributeError: '_IncludedRouter' object has no attribute 'path'"
-    answer = f'{API}INFO:     127.0.0.1:5000 - "POST /v1/completions HTTP/1.1" {status} Error'
-    raised = raw(API, ["ERROR:    Exception in ASGI application", *traceback(error, "starlette/routing.py in app")])
+    answer = f'{API}INFO:     127.0.0.1:5000 - "{route} HTTP/1.1" {status} Error'
+    heading = ["ERROR:    Exception in ASGI application"] * (status == 500)
+    raised = raw(API, [*heading, *traceback(error, "vllm/entrypoints/openai/api_router.py in create")])
     found = verdict(starting(), ready(), [answer, *raised] * 6)
     assert (found.state, [one.rule for one in found.warnings]) == ("ready", ["requests-failing"])
     assert error in found.warnings[0].title
-    assert ("fastapi<0.137" in found.warnings[0].advice[0]) == is_known
+    assert ("fastapi<0.137" in found.warnings[0].advice[0]) == (status == 500)

@@ -157,7 +157,10 @@ def test_a_log_that_numbers_no_rank_still_has_its_memory():
         ("Using Transformers backend.", None),
         ("Using ROCM_ATTN backend out of potential backends: ['ROCM_ATTN', 'TRITON_ATTN'].", "ROCM_ATTN"),
         ("Using TRITON_ATTN backend (selected via --attention-backend).", "TRITON_ATTN"),
-        ("Found incompatible backend(s) [ROCM_ATTN] with x. Overriding with TRITON_ATTN out of potential", "TRITON_ATTN"),
+        (
+            "Found incompatible backend(s) [ROCM_ATTN] with x. Overriding with TRITON_ATTN out of potential",
+            "TRITON_ATTN",
+        ),
         ("  attention |  48 | FLASHINFER [kv_cache=fp8] | model.layers.[0-47].self_attn.attn", "FLASHINFER"),
         ("  attention |  61 | FLASHMLA   | model.layers.[0-60].self_attn.mla_attn.mla_attn", "FLASHMLA"),
         ("  attention |  27 | TORCH_SDPA | visual.blocks.[0-26].attn.attn", None),
