@@ -25,9 +25,11 @@ _CHECKED_OUT = regex(
 )
 _NAMED = regex(
     r"-packages[/\\](\w{1,60})[/\\.]\S{0,300}so[\d.]{0,10}: undefined symbol"
+    r"|Could not load this library: \S{0,300}-packages[/\\](\w{1,60})[/\\]"
     r"|(?:cannot import name '\w{1,200}' from|No module named|\bmodule) '([A-Za-z]\w{0,60})[.']"
     r"|\boperator ([a-z]\w{1,60})::\w{1,60} does not exist"
 )
+_OWN_EXCEPTION = regex(r"([a-z]\w{1,60})\.[\w.<>]{1,200}:")
 _OF_TRANSFORMERS = regex(r"Tokenizer|Processor|\bAuto[A-Z]|Pre[Tt]rained|Transformers|[Rr]ope|DynamicCache")
 _USES_TRANSFORMERS = regex(r"transformers_utils|multimodal[/\\]process|models[/\\]transformers")
 # The function that was called wrongly has no frame, but the caller's line or file often has its package's name.
@@ -56,6 +58,8 @@ def _suspect(message: str, modules: list[str], raised_at: str) -> str | None:
         return next(filter(None, named.groups()))
     if _WRONG_CALL.search(message) and "tvm_ffi" in raised_at:  # the adapter is the caller's, the fault the library's
         return "tvm_ffi"
+    if (own := _OWN_EXCEPTION.match(message)) and own[1] in _DISTRIBUTIONS:  # its frames may be hidden, or native
+        return own[1]
     if modules and modules[0] not in (*_SERVERS, _REMOTE_CODE):
         return modules[0]
     if _WRONG_CALL.search(message) and (called := _CALLED.search(f"{message} {raised_at}")):

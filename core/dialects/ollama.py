@@ -15,7 +15,8 @@ DIALECT = Dialect(
     signature=r"level=[A-Z]+ source=\w+\.go:\d+ msg=|\[GIN\] \d{4}/|OLLAMA_(?:HOST|MODELS)"
     r"|\bollama (?:serve|runner|run)\b"
     r"|llama runner process|^Error: (?:pull model|model requires more)|github\.com/ollama/ollama|\bollama\[\d+\]: "
-    r"|^Error: listen tcp \S+: bind: |\broutes\.go:\d+: Listening on |\.ollama[/\\]id_ed25519",
+    r"|^Error: listen tcp \S+: bind: |\broutes\.go:\d+: Listening on |\.ollama[/\\]id_ed25519"
+    r"|^(?:exec )?\S*/ollama: ",
     embeds=("llama.cpp",),
     before_reason="process has terminated: ",
     line_start=r"\[GIN\] \d{4}/|Error: (?:listen tcp|pull model|model requires)",

@@ -10,7 +10,7 @@ DIALECT = Dialect(
     name="ovms",
     priority=4,
     signature=r"\] ?\[(?:serving|modelmanager|llm_calculator|llm_executor|mediapipe|dag_executor)\] ?\[\w+\]"
-    r"|OpenVINO Model Server|^error parsing options - ",
+    r"|OpenVINO Model Server|^error parsing options - |^(?:\S*/)?ovms: ",
     embeds=("openvino",),
     launch_start=(_VERSION,),
     phases={

@@ -133,6 +133,7 @@ DIALECT = Dialect(
         r"^attention +\| +\d+ \| (?P<attention_backend>\w+)[^|]*\| (?:language_)?model\.\S*layers\..*\.(?:mla_)?attn$",
         r"^Using (?P<attention_backend>[\w -]{3,40}?) backend on V1 engine"
         r"|^Using (?P<attention_backend_2>[\w ]{0,30}(?:Attention(?:-2)?|XFormers|Flash[Ii]nfer|MLA)) backend\.$",
+        r"^User-specified max_model_len \(\d+\) is greater than the derived \w+ \(\w+=(?P<model_positions>\d+)",
         r"^Using max model len (?P<max_model_len>\d+)",
         r"^Automatically detected platform (?P<platform>\w+)",
         r"UserWarning: (?P<platform>XPU) device count is zero",

@@ -40,7 +40,7 @@ _FRAME = regex(r'File "?([^"]{1,500}?)"?, line \d{1,7}(?:, in ?(\S{0,200}))?')
 _RAISE = regex(r" {0,12}raise [\w.]{1,100}(?:Error|Exception)\(")
 _CHAIN = ("During handling of the above exception", "The above exception was the direct cause")
 _GROUP_MARGIN = regex(r" {0,16}(?:\| ?|\+ |\+-.*)")
-_NAME = r"(?:\w{1,60}\.){0,10}"
+_NAME = r"(?:(?:\w{1,60}|<locals>)\.){0,10}"
 _ERROR_TYPE = regex(
     rf"{_NAME}(?:[A-Z]\w{{0,60}}(?:Error|Exception|Interrupt|Failed|Failure|Exit)|Exception"
     rf"|\w{{1,30}}\.\w{{0,40}}[Ee]rror(?:_\w{{1,40}})?)"

@@ -21,6 +21,7 @@ FLAG_FILES = {
     "tensorrt-llm": r"commands/serve\.py",
 }
 _QUOTED_FLAG = re.compile(r"""["'](--[a-z][\w-]*)["']""")
+_ONLY_REFUSED = re.compile(r'\{"-[^}]*\},(?: "\w+",)?\s*"the argument has been removed')  # llama.cpp keeps such stubs
 _UNDASHED = {
     "tgi": re.compile(r"#\[clap\([^\n]*long[^\n]*\n\s*(\w+):"),
     "ovms": re.compile(r'\(\s*"(?:\w, ?)?(\w+)",\s*"'),
@@ -82,7 +83,7 @@ class Checkout:
                 names = _UNDASHED[self.server].findall(text)
                 found |= {f"--{name.replace('_', '-') if self.server == 'tgi' else name}" for name in names}
             else:
-                found |= set(_QUOTED_FLAG.findall(text))
+                found |= set(_QUOTED_FLAG.findall(_ONLY_REFUSED.sub("", text)))
         return found
 
     def has(self, name):

@@ -25,6 +25,14 @@ def test_only_flags_that_the_command_line_takes_count(tmp_path):
     assert release(tmp_path, "1.0").flags == {"--tp-size", "--tensor-parallel-size", "--config"}
 
 
+def test_a_flag_that_llama_server_keeps_only_to_refuse_it_does_not_count(tmp_path):
+    (tmp_path / "common").mkdir()
+    (tmp_path / "common/arg.cpp").write_text(
+        '{"--old", "--older"}, "N",\n  "the argument has been removed. use --new",\n{"-n", "--new"}, "N",\n  "a count"'
+    )
+    assert Checkout("llama.cpp", "", [tmp_path]).flags == {"--new"}
+
+
 def test_a_release_may_lack_a_setting_only_outside_its_range(tmp_path):
     old = release(tmp_path, "0.5", 'p.add_argument("--disable-cuda-graph"); p.add_argument("--tp-size")')
     found = list(settings_missing([old, release(tmp_path, "0.9"), release(tmp_path, "1.0")]))

@@ -4,8 +4,8 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import assert_cure, without_log
-from tests.support.server_logs import STAMP, sglang, sglang_says
-from tests.support.vllm_logs import OUT_OF_MEMORY, text_of, traceback
+from tests.support.server_logs import STAMP, sglang, sglang_says, tgi, triton, triton_says, trtllm
+from tests.support.vllm_logs import OUT_OF_MEMORY
 
 LOADING = "Load weight begin. avail mem=70.00 GB"
 CAPTURING = "Capture cuda graph begin. This can take up to several minutes."
@@ -22,33 +22,6 @@ VISION = ATTENTION + "vision.py in forward"
 
 def build_failed(reason):
     return sglang(f"RuntimeError: Ninja build failed. Ninja output:\n{reason}", after=CAPTURING)
-
-
-def trtllm(error, frame="executor/worker.py in setup", after="Using LLM with PyTorch backend"):
-    first, *rest = traceback(error, f"tensorrt_llm/{frame}")
-    return text_of(
-        ["[TensorRT-LLM] TensorRT LLM version: 1.1.0", after, f"[03/09/2026-10:00:00] [TRT-LLM] [E] {first}"],
-        [*rest, "RuntimeError: Executor worker returned error"],
-    )
-
-
-def triton_says(*lines):
-    return text_of(['I0309 10:00:00.000000 1 model_lifecycle.cc:473] "loading: chat:1"'], lines)
-
-
-def triton(reason):
-    return triton_says(
-        f"E0309 10:00:01.000000 1 model_lifecycle.cc:654] \"failed to load 'chat' version 1: {reason}\"",
-        "error: creating server: Internal - failed to load all models",
-    )
-
-
-def tgi(error):
-    return text_of(
-        ["2026-03-09T10:00:00.000000Z ERROR text_generation_launcher: Method Warmup encountered an error."],
-        traceback(error, "text_generation_server/server.py in Warmup"),
-        ["Error: WebserverFailed"],
-    )
 
 
 @pytest.mark.parametrize(

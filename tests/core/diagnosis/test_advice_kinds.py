@@ -4,17 +4,13 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import advice, assert_cure, without_log
-from tests.support.server_logs import LISTENING, RADEON, STAMP, llama, logged, ollama, sglang, sglang_says
+from tests.support.server_logs import LISTENING, RADEON, STAMP, llama, logged, ollama, sglang, sglang_says, vllm
 from tests.support.vllm_logs import OUT_OF_MEMORY, fails, ready, starting, text_of, traceback
 
 RUNNER = "vllm/v1/worker/gpu_model_runner.py in "
 APU = "  Device 1: AMD Radeon Graphics, gfx1036 (0x1036), VMM: no, Wave Size: 32"
 DEVICE_LOST = "terminate called after throwing an instance of 'vk::DeviceLostError'\n  what():  vk::Queue::submit: ErrorDeviceLost"
 SYSTEM_ERROR = "RuntimeError: NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)"
-
-
-def vllm(error, *frames, **flags):
-    return text_of(starting(**flags), fails(0, error, *frames))
 
 
 def pull(reason):

@@ -1,0 +1,120 @@
+"""Messages of the libraries, drivers and systems under a server, each of which has one well-known cure."""
+
+import pytest
+
+from inferwatch.api import diagnose_text
+from tests.support.cures import advice, first_advice, without_log
+from tests.support.server_logs import llama, logged, ollama, ovms, sglang, triton, triton_says, vllm
+from tests.support.vllm_logs import API, fails, ready, said, starting, text_of
+
+GAVE_UP = "main: exiting due to model loading error"
+NOT_FOUND = "cannot open shared object file: No such file or directory"
+FAULT = "RuntimeError: CUDA error: device-side assert triggered"
+TOO_LONG = (
+    "User-specified max_model_len (9000) is greater than the derived max_model_len (max_position_embeddings=4096.0)"
+)
+
+
+def runner_died(reason):
+    return ollama(logged(f'"error loading llama server" error="llama runner process has terminated: {reason}"').replace("INFO", "ERROR"))  # fmt: skip
+
+
+def thrown(kind, reason):
+    return f"terminate called after throwing an instance of '{kind}'\n  what():  {reason}"
+
+
+def triton_stops(reason):
+    return triton_says(f"error: creating server: Internal - {reason}")
+
+
+@pytest.mark.parametrize(
+    ("log", "cure"),
+    [
+        # The machine
+        (vllm("ray.exceptions.OutOfMemoryError: Task was killed due to the node running low on memory."), "RAY_memory_usage_threshold"),
+        (vllm("zmq.error.ZMQError: Operation not supported (addr='ipc:///mnt/c/1')"), "TMPDIR=/tmp"),
+        (vllm("OSError: [Errno 36] File name too long: '/home/a/.triton/cache/b'"), "TRITON_CACHE_DIR"),
+        (vllm("UnicodeDecodeError: 'ascii' codec can't decode byte 0xc3 in position 9"), "PYTHONUTF8=1"),
+        (vllm("ValueError: [digital envelope routines] unsupported"), "FIPS"),
+        (vllm("OSError: No such device (os error 19)", "vllm/model_loader/weight_utils.py in read"), "local disk"),
+        (vllm("OSError: [Errno 101] Network is unreachable", "vllm/utils.py in get_ip"), "VLLM_HOST_IP"),
+        (sglang("ValueError: CPU number 64 is not eligible; choose between [0, 1]"), "SGLANG_SET_CPU_AFFINITY=0"),
+        (llama("error: write failed: No space left on device", GAVE_UP), "df -h"),
+        (ollama("Error: write /models/blobs/sha256-1-partial: no space left on device"), "OLLAMA_MODELS"),
+        # Cards
+        (vllm("pynvml.NVMLError_InvalidArgument: Invalid Argument"), "nvidia-smi -L"),
+        (vllm("pynvml.NVMLError_NoPermission: Insufficient Permissions"), "MIG"),
+        (vllm("RuntimeError: CUDA error: MPS client failed to connect to the MPS control daemon"), "nvidia-cuda-mps-control"),
+        (vllm("RuntimeError: Cannot find ptxas"), "TRITON_PTXAS_PATH"),
+        (vllm("RuntimeError: torch._scaled_mm is only supported on CUDA devices with compute capability >= 8.9"), "AWQ"),
+        (vllm("RuntimeError: Ninja build failed: /usr/bin/ld: cannot find -l:libcuda.so.1"), "LIBRARY_PATH=/usr/local/nvidia"),
+        (vllm("RuntimeError: HIP error: the operation cannot be performed in the present state"), "PCIe atomics"),
+        (vllm("RuntimeError: Attempting to use hipBLASLt on a unsupported architecture!"), "TORCH_BLAS_PREFER_HIPBLASLT=0"),
+        (vllm("amdsmi.AmdSmiLibraryException: AMDSMI_STATUS_DRIVER_NOT_LOADED"), "modprobe amdgpu"),
+        (vllm("RuntimeError: HIP error: invalid device ordinal", distributed_executor_backend="ray"), "RAY_EXPERIMENTAL_NOSET_HIP"),
+        (vllm("RuntimeError: CUDA error: invalid device ordinal"), "--nnodes"),
+        (vllm("ValueError: Free memory on device xpu:0 (0.0/15.9 GiB) on startup is less than desired"), "compute-runtime"),
+        (vllm("RuntimeError: could not create a primitive"), "compute-runtime"),
+        (sglang("RuntimeError: Mooncake: Failed to register memory 0x10: Bad address [14]"), "expandable_segments"),
+        (runner_died("error:Could not initialize Tensile host: No devices found"), "rocminfo"),
+        (llama(thrown("vk::IncompatibleDriverError", "vk::createInstance: ErrorIncompatibleDriver")), "Mesa"),
+        # Packages and libraries
+        (vllm("ImportError: /lib/libgomp.so.1: cannot allocate memory in static TLS block"), "LD_PRELOAD=/lib/libgomp.so.1"),
+        (triton("Internal: OSError: /lib/libgomp.so.1: cannot allocate memory in static TLS block"), "LD_PRELOAD="),
+        (vllm("ImportError: libtorch_cpu.so: cannot enable executable stack as shared object requires"), "--clear-execstack"),
+        (vllm("ImportError: /v/libtorch_cpu.so: undefined symbol: iJIT_NotifyEvent"), "mkl<2024.1"),
+        (vllm(f"ImportError: libcusparseLt.so.0: {NOT_FOUND}"), "--force-reinstall"),
+        (vllm("ModuleNotFoundError: No module named '_bz2'"), "built without bz2"),
+        (vllm("ModuleNotFoundError: No module named 'cupy'"), "cupy-cuda12x"),
+        (vllm("ModuleNotFoundError: No module named 'pyairports'"), "newer outlines"),
+        (vllm("TypeError: Descriptors cannot be created directly."), "PROTOCOL_BUFFERS_PYTHON_IMPLEMENTATION"),
+        (vllm("Exception: data did not match any variant of untagged enum ModelWrapper"), "upgrade tokenizers"),
+        (vllm("ValueError: infer_schema(func): Parameter sizes has unsupported type list[int]."), "torch is older"),
+        (vllm("RuntimeError: 2 active drivers ([a, b]). There should only be one."), "uninstall triton"),
+        (vllm("RuntimeError: Only a single TORCH_LIBRARY can be used to register the namespace _C"), "second copy"),
+        (vllm("NotImplementedError: Could not run '_C::silu' with arguments from the 'CPU' backend."), "CPU build"),
+        (vllm("NotImplementedError: No operator found for `memory_efficient_attention_forward`"), "reinstall xformers"),
+        (vllm("OSError: Could not load this library: /v/site-packages/torchcodec/libtorchcodec_core7.so"), "torchcodec"),
+        (sglang("cutlass.ir.setup.<locals>.MLIRError: Verification failed"), "nvidia-cutlass-dsl"),
+        (llama("OMP: Error #15: Initializing libomp.so, but found libiomp5.so already initialized.", GAVE_UP), "KMP_DUPLICATE"),
+        (llama(f"llama-server: error while loading shared libraries: libsycl.so.8: {NOT_FOUND}"), "setvars.sh"),
+        (llama("llama-server: symbol lookup error: llama-server: undefined symbol: llama_new_call"), "older copies"),
+        (llama("llama_model_load_from_file_impl: no backends are loaded.", GAVE_UP), "libggml-cpu"),
+        (f"./ovms: error while loading shared libraries: libtbb.so.12: {NOT_FOUND}\n", "LD_LIBRARY_PATH"),
+        ("/usr/bin/ollama: /lib64/libm.so.6: version `GLIBC_2.27' not found\n", "older glibc"),
+        # Models and settings
+        (vllm("ValueError: You need to have sentencepiece or tiktoken installed to convert"), "pip install sentencepiece"),
+        (vllm("TypeError: expected str, bytes or os.PathLike object, not NoneType", "transformers/tokenization_a.py in __init__"), "merges.txt"),
+        (vllm("AssertionError: collective_rpc should not be called on follower node"), "the others with --headless"),
+        (vllm("AssertionError: collective_rpc should not be called on follower node", headless=True), "vllm serve"),
+        (vllm("ValueError: ChatModel does not support LoRA yet.", enable_lora=True), "without --enable-lora"),
+        (vllm("ValueError: Duplicated timeseries in CollectorRegistry: {'a'}"), "--disable-log-stats"),
+        (text_of(starting(), [said(API, TOO_LONG, "WARNING")], ready(), fails(0, FAULT)), "--max-model-len 4096"),
+        (llama("gguf_init_from_file: failed to open GGUF file '/m/a.gguf'", GAVE_UP), "may read it"),
+        (llama("error: invalid argument: --draft-n-max"), "Did you mean --spec-draft-n-max"),
+        (llama('error while handling argument "--draft-min": the argument has been removed. use --spec-draft-n-min'), "Write --spec-draft-n-min"),
+        (triton("Invalid argument: instance group a of model a specifies invalid or unsupported gpu id 3."), "no card 3"),
+        (triton("Internal: AttributeError: module 'model' has no attribute 'TritonPythonModel'"), "must define a class"),
+        (triton("Internal: Failed to get the canonical path for /env.tar.gz."), "EXECUTION_ENV_PATH"),
+        (triton_stops("Unable to create GCS client. Check account credentials."), "GOOGLE_APPLICATION_CREDENTIALS"),
+        (triton("Invalid argument: ensemble a contains models that are not available or ambiguous: b"), "Each step"),
+        (ovms("Configuration file is invalid /c.json", "Error: Configuration file not found or cannot open"), "--config_path"),
+    ],
+    ids=without_log,
+)  # fmt: skip
+def test_the_cure_is_among_the_first_three(log, cure):
+    assert cure in first_advice(log)
+
+
+def test_a_module_that_windows_lacks_is_not_fetched_from_pypi():
+    said = advice(vllm("ModuleNotFoundError: No module named 'resource'"))
+    assert "WSL" in said and "pip install" not in said
+
+
+def test_onednns_error_is_openvinos_only_under_openvino():
+    assert "OpenVINO" not in advice(vllm("RuntimeError: could not create a primitive"))
+
+
+def test_a_start_that_ends_in_the_tuning_is_told_how_to_skip_it():
+    found = diagnose_text(text_of(starting(version="0.27.1"), ["[AutoTuner]: Tuning fp8_gemm:   0%|  | 0/16"])).findings
+    assert "--no-enable-flashinfer-autotune" in " ".join(found[0].advice)
