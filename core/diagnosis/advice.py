@@ -199,6 +199,7 @@ class AdviceContext(Struct, frozen=True, dict=True):
 
 
 _KNOWN_ISSUE, _FIRST, _FOR_RULE, _OWN, _FOR_CATEGORY, _LAST = range(6)
+_UNKNOWN = ("unknown-exception", "unknown-error")
 
 
 def _is_meant_for(advice: Advice, rule: Rule, launch: AdviceContext) -> bool:
@@ -233,9 +234,12 @@ def advise(rules: RuleBook, rule: Rule, launch: AdviceContext) -> Advised:
         if advice.message in possible and _is_meant_for(advice, rule, launch)
     ]
     sentences: list[Sentence] = []
-    is_final = is_known = False
+    is_final = is_known = is_recognised = False
     for turn, advice in sorted(turns, key=lambda pair: (pair[0], not pair[1].servers)):
-        is_skipped = is_final and turn != _OWN and advice.place != "last"
+        if turn == _OWN:  # that of an unknown error says that it is unknown
+            is_skipped = is_recognised and rule.used_for in _UNKNOWN
+        else:
+            is_skipped = is_final and advice.place != "last"
         if is_skipped or (groups := launch.calls_for(advice)) is None:
             continue
         said = _said(advice, launch.knowing(**groups))
@@ -243,6 +247,7 @@ def advise(rules: RuleBook, rule: Rule, launch: AdviceContext) -> Advised:
         sentences[place:place] = said
         if said and advice.only:
             break
+        is_recognised = is_recognised or bool(said and advice.message)
         is_known = is_known or (turn == _KNOWN_ISSUE and bool(said))
         is_final = is_final or (advice.final and bool(said or not advice.say))
     return launch.gathered(sentences)

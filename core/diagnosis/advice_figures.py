@@ -91,10 +91,11 @@ def _cache_facts(facts: Mapping[str, str], message: str, is_fixed: bool) -> dict
     return found
 
 
-def _split_facts(facts: Mapping[str, str]) -> dict[str, str]:
+def _split_facts(facts: Mapping[str, str], flags: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
     heads, size = whole_number(facts.get("heads")), whole_number(facts.get("size"))
     if not heads or not size:
-        return {}
+        ranks = whole_number(flags.get(dialect.size_flags.get("tp", "")) or facts.get("workers")) or 1
+        return {"fewer_ranks": str(ranks // 2)} if ranks > 1 else {}
     divisors = [ranks for ranks in range(1, MOST_RANKS + 1) if heads % ranks == 0]
     fewer = max(ranks for ranks in divisors if ranks <= size)
     return {"divisors": ", ".join(map(str, divisors)), "fewer_ranks": str(fewer)}
@@ -115,6 +116,6 @@ def derived_facts(facts: Mapping[str, str], flags: Mapping[str, str], dialect: D
     return (
         _card_facts(facts, message)
         | _cache_facts(facts, message, is_fixed)
-        | _split_facts(facts)
+        | _split_facts(facts, flags, dialect)
         | _port_facts(facts, flags, dialect)
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Mapping, Sequence
 
 from inferwatch.core.dialects import of_all
@@ -90,7 +91,7 @@ def package_facts(message: str, stack: Sequence[str], source_line: str, facts: M
     frames = (frame for frame in reversed(stack) if _module_of(frame) != "torch" or frame.endswith("<module>"))
     modules = list(filter(None, map(_module_of, frames)))
     module = _suspect(message, modules, " ".join([source_line, *stack[-1:]]))
-    if module is None:
+    if module is None or (module in sys.stdlib_module_names and module not in _DISTRIBUTIONS):
         return {}
     suspect = _distribution(module)
     found = {"suspect": suspect, "required": facts.get(f"required.{suspect}", "")}

@@ -24,6 +24,8 @@ DIALECT = Dialect(
     r"|gguf_init_from_file\w*): |\bbuild: \d+ \([0-9a-f]+\) with |(?:^|\d [IWED] )(?:srv|slot|cmn) +[\w()]+: "
     r"|\bsystem_info: n_threads = |\] build info \| tid=|\bbuild_info: b\d+-[0-9a-f]+"
     r"|\bllama-server\b|\bload_backend: loaded |GGML_ASSERT|ggml-\w+\.(?:cu|cpp):\d+|^\d+\.\d\d\.\d{3}\.\d{3} [IWE] "
+    r"|^error while handling environment variable \"LLAMA_|^error: the supplied chat template is not supported"
+    r"|^error: invalid argument: \S+\.gguf$|^failed to create cache directory: \S*llama\.cpp"
     r"|^error while handling argument \"|^error: invalid argument: -|main: (?:exiting due to|server is listening on)",
     prefixes=(
         Prefix(r"(?P<stamp>\d{1,6}\.\d\d\.\d{3}\.\d{3}) (?P<level>[IWED])(?: |$)"),

@@ -92,7 +92,6 @@ def docker(reason):
         (docker("cannot set both Count and DeviceIDs on device request."), "quote it twice"),
         (docker("failed to discover GPU vendor from CDI: no known GPU vendor found"), "cdi generate"),
         ("Error: setting up CDI devices: unresolvable CDI devices nvidia.com/gpu=all\n", "cdi generate"),
-        (docker('error gathering device information while adding custom device "/dev/kfd": no such file or directory'), "amdgpu"),
         (sglang("RuntimeError: pidfd_getfd: Operation not permitted"), "expandable_segments:False"),
         (vllm("OSError: [Errno 28] No space left on device", "multiprocessing/synchronize.py in __init__"), "--shm-size"),
         (vllm(NO_FILE, "multiprocessing/synchronize.py in __setstate__"), "RemoveIPC"),

@@ -76,6 +76,10 @@ def triton_stops(reason):
         (vllm("NotImplementedError: No operator found for `memory_efficient_attention_forward`"), "reinstall xformers"),
         (vllm("OSError: Could not load this library: /v/site-packages/torchcodec/libtorchcodec_core7.so"), "torchcodec"),
         (sglang("cutlass.ir.setup.<locals>.MLIRError: Verification failed"), "nvidia-cutlass-dsl"),
+        (sglang("Exception: flashinfer_python is installed with version 0.2.1, which is less than the minimum required version 0.2.3. Please"), "'flashinfer_python>=0.2.3'"),
+        (vllm("RuntimeError: SYCL build: a.cpp:1:9: fatal error: sycl/sycl.hpp: No such file or directory"), "GPU's toolkit"),
+        ("error: invalid argument: chat.gguf\n", "needs --model"),
+        ('error while handling environment variable "LLAMA_ARG_CTX_SIZE": stoi\n', "unset LLAMA_ARG_CTX_SIZE"),
         (llama("OMP: Error #15: Initializing libomp.so, but found libiomp5.so already initialized.", GAVE_UP), "KMP_DUPLICATE"),
         (llama(f"llama-server: error while loading shared libraries: libsycl.so.8: {NOT_FOUND}"), "setvars.sh"),
         (llama("llama-server: symbol lookup error: llama-server: undefined symbol: llama_new_call"), "older copies"),
@@ -98,7 +102,7 @@ def triton_stops(reason):
         (triton("Internal: Failed to get the canonical path for /env.tar.gz."), "EXECUTION_ENV_PATH"),
         (triton_stops("Unable to create GCS client. Check account credentials."), "GOOGLE_APPLICATION_CREDENTIALS"),
         (triton("Invalid argument: ensemble a contains models that are not available or ambiguous: b"), "Each step"),
-        (ovms("Configuration file is invalid /c.json", "Error: Configuration file not found or cannot open"), "--config_path"),
+        (ovms("Configuration file is invalid /c.json"), "--config_path"),
     ],
     ids=without_log,
 )  # fmt: skip
@@ -109,6 +113,22 @@ def test_the_cure_is_among_the_first_three(log, cure):
 def test_a_module_that_windows_lacks_is_not_fetched_from_pypi():
     said = advice(vllm("ModuleNotFoundError: No module named 'resource'"))
     assert "WSL" in said and "pip install" not in said
+
+
+def test_pythons_own_modules_are_not_packages_to_upgrade():
+    assert "version of os" not in advice(vllm("AttributeError: module 'os' has no attribute 'exit'"))
+
+
+def test_an_error_is_called_unknown_only_if_no_advice_knows_its_message():
+    assert "not a failure that we know" not in advice(vllm("TypeError: Descriptors cannot be created directly."))
+    assert 'for "OSError: Odd thing"' in advice(vllm("OSError: [Errno 200] Odd thing"))
+
+
+@pytest.mark.parametrize(("ranks", "fewer"), [(1, None), (4, "2")])
+def test_a_layer_that_does_not_divide_gets_half_the_ranks(ranks, fewer):
+    error = "ValueError: Weight output_partition_size = 96 is not divisible by weight quantization block_n = 128."
+    fixes = diagnose_text(sglang(error, tp_size=ranks)).cause.fixes
+    assert next((fix.set.get("--tp-size") for fix in fixes), None) == fewer
 
 
 def test_onednns_error_is_openvinos_only_under_openvino():

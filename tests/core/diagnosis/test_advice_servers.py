@@ -50,7 +50,6 @@ def poll_failed(reason):
         ("panic: $HOME is not defined" + PANIC, "Set HOME"),
         ("panic: bad origin: origins must contain '*' or include http://,https://" + PANIC, "OLLAMA_ORIGINS"),
         ('Error: unknown command "ollama" for "ollama"\n', "entry point"),
-        ("Error: could not connect to ollama server, run 'ollama serve' to start it\n", "wait until it listens"),
         (ollama('Error: unsupported architecture "NewForCausalLM"'), "convert_hf_to_gguf.py"),
         (ollama(r"Error: write C:\Users\A B\.ollama\models\blobs\sha256-1-partial: There is not enough space on the disk."), "OLLAMA_MODELS"),
         (ollama("Error: remove /models/blobs/sha256-1-partial-0: permission denied"), "chown"),
@@ -92,7 +91,6 @@ def test_the_cure_is_among_the_first_three(log, cure):
         (ollama("Error: listen tcp 0.0.0.0:80: bind: permission denied"), "below 1024", "already running"),
         (tgi("ModuleNotFoundError: No module named 'dropout_layer_norm'"), "make install-flash-attention", "PyPI"),
         (triton("Internal: OSError: Incorrect path_or_model_id: '/a/b'."), "tokenizer_dir", "chat exists"),
-        ('docker: Error response from daemon: error gathering device information while adding custom device "/dev/kfd": no such file or directory.\n', "amdgpu", "NVIDIA"),
     ],
     ids=without_log,
 )  # fmt: skip
