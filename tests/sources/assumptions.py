@@ -15,7 +15,8 @@ _VARIABLE = re.compile(r"\b[A-Z][A-Z0-9]+_[A-Z0-9_]+\b")
 # Of docker, pip, uv, optimum-cli, mpirun, srun and the like.
 OTHER_PROGRAMS = {
     "--gpus", "--ipc", "--shm-size", "--device", "--group-add", "--cap-add", "--torch-backend", "--weight-format", "--sym",
-    "--group-size", "--mpi", "--help", "--pid", "--url", "--ulimit", "--summary",
+    "--group-size", "--mpi", "--help", "--pid", "--url", "--ulimit", "--summary", "--extra-index-url",
+    "--node-ip-address",
 }  # fmt: skip
 LABEL_FIELDS = ("repeated_by", "parts_by", "engine_label", "model_label")
 
