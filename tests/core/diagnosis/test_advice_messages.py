@@ -3,12 +3,15 @@
 import pytest
 
 from inferwatch.api import diagnose_text
-from tests.support.cures import advice, first_advice, without_log
-from tests.support.server_logs import llama, logged, ollama, ovms, sglang, triton, triton_says, vllm
+from tests.support.cures import advice, assert_cure, first_advice, without_log
+from tests.support.server_logs import llama, logged, ollama, ovms, sglang, tgi, triton, triton_says, vllm
 from tests.support.vllm_logs import API, fails, ready, said, starting, text_of
 
 GAVE_UP = "main: exiting due to model loading error"
 NOT_FOUND = "cannot open shared object file: No such file or directory"
+HUGE = (
+    "ggml_backend_cuda_buffer_type_alloc_buffer: allocating 140000.00 MiB on device 0: cudaMalloc failed: out of memory"
+)
 FAULT = "RuntimeError: CUDA error: device-side assert triggered"
 TOO_LONG = (
     "User-specified max_model_len (9000) is greater than the derived max_model_len (max_position_embeddings=4096.0)"
@@ -108,6 +111,23 @@ def triton_stops(reason):
 )  # fmt: skip
 def test_the_cure_is_among_the_first_three(log, cure):
     assert cure in first_advice(log)
+
+
+@pytest.mark.parametrize(
+    ("log", "cure", "not_this"),
+    [
+        (tgi("RuntimeError: Not enough memory to handle 512 prefill tokens."), "--max-batch-prefill-tokens 256", "4096"),
+        (llama(HUGE, "llama_model_load: error loading model: unable to allocate CUDA0 buffer", GAVE_UP), "--n-gpu-layers", "MAX_COPIES"),
+        (llama("/src/ggml-cuda/common.cuh:1: ggml was not compiled with any CUDA arch <= 750"), "architecture", "Search"),
+        (sglang("RuntimeError: ninja exited with status 139: nvcc"), "compiler's own message", "FlashInfer"),
+        (sglang("AttributeError: 'A' object has no attribute 'b'", "sglang/srt/models/a_weight_loader.py in load_weights", tp_size=2), "upgrade", "split evenly"),
+        (vllm("AssertionError: bad padding", "vllm/layers/quantization/fp8.py in process_weights_after_loading", kv_cache_dtype="fp8"), "upgrade", "quantised cache"),
+        (vllm("ValueError: not enough values to unpack (expected 21, got 20)"), "torch_compile_cache", "setting"),
+    ],
+    ids=without_log,
+)  # fmt: skip
+def test_advice_that_only_looks_related_is_left_out(log, cure, not_this):
+    assert_cure(log, cure, not_this)
 
 
 def test_a_module_that_windows_lacks_is_not_fetched_from_pypi():
