@@ -23,8 +23,8 @@ from inferwatch.core.rules.settings import settings_of
 MAX_MESSAGE_CHARACTERS = 16000
 SEARCH_WORDS = 10
 _PLUMBING = regex(r"[/\\]torch[/\\](?:nn[/\\]modules[/\\]module|_ops|utils[/\\]_\w{1,20})\.py in |\.pxi in ")
-# Paths, addresses and figures differ from one user's log to the next.
-_PARTICULAR = regex(r"[/\\]|0x|^\W{0,3}\d\S|pid=|ip=|^\[Errno$")
+# Paths, addresses, ids and figures differ from one user's log to the next.
+_PARTICULAR = regex(r"[/\\]|0x|[0-9a-f]{12}|^\W{0,3}\d\S|pid=|ip=|^\[Errno$")
 _SOURCE_PLACE = regex(r"(?:\S{0,300}[/\\])?([\w-]{1,60}\.(?:c|cc|cpp|cu|cuh|h|hpp)):\d{1,6}:?")
 
 

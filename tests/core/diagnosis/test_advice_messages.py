@@ -5,7 +5,7 @@ import pytest
 from inferwatch.api import diagnose_text
 from tests.support.cures import advice, assert_cure, first_advice, without_log
 from tests.support.server_logs import llama, logged, ollama, ovms, sglang, tgi, triton, triton_says, vllm
-from tests.support.vllm_logs import API, fails, ready, said, starting, text_of
+from tests.support.vllm_logs import API, fails, gave_up, ready, said, starting, text_of
 
 GAVE_UP = "main: exiting due to model loading error"
 NOT_FOUND = "cannot open shared object file: No such file or directory"
@@ -149,6 +149,17 @@ def test_a_layer_that_does_not_divide_gets_half_the_ranks(ranks, fewer):
     error = "ValueError: Weight output_partition_size = 96 is not divisible by weight quantization block_n = 128."
     fixes = diagnose_text(sglang(error, tp_size=ranks)).cause.fixes
     assert next((fix.set.get("--tp-size") for fix in fixes), None) == fewer
+
+
+def test_a_request_that_is_lost_between_the_stages_blames_the_pipeline_and_is_searched_without_its_id():
+    frames = [
+        "vllm/v1/engine/core.py in step_with_batch_queue",
+        "vllm/v1/core/sched/scheduler.py in update_from_output",
+    ]
+    lost = fails(0, "KeyError: 'cmpl-0a1b2c3d4e5f6a7b-0'", *frames)
+    cause = diagnose_text(text_of(starting(pipeline_parallel_size=2), ready(), lost, gave_up())).cause
+    assert cause.fixes[0].unset == ("--pipeline-parallel-size",)
+    assert '"KeyError: update_from_output"' in " ".join(cause.advice)
 
 
 def test_onednns_error_is_openvinos_only_under_openvino():
