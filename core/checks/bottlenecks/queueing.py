@@ -13,6 +13,7 @@ from inferwatch.core.snapshot import Bottleneck
 
 CROWDED_RATIO = 0.7  # of the cache. A preemption frees a part of it, so a reading may never show it full
 _FEWEST_READINGS = 4
+_OFTEN = 0.3  # of the readings
 _ENGINE_ADVICE = Advised(("See whether its cards are slowed, and whether a router pins clients to it.",))
 
 
@@ -56,7 +57,12 @@ def slow_engine(load: Load) -> Bottleneck | None:
 
 
 def _is_at_limit(load: Load) -> bool:
-    return bool(load.limit) and mean(count >= 0.9 * (load.limit or 0) for count in load.running) >= MOSTLY
+    """The gauge lacks the requests that have just ended: a tenth of a large batch, or one of a small one."""
+    if not load.limit:
+        return False
+    full = mean(count >= 0.9 * load.limit for count in load.running)
+    one_short = mean(0 < count == load.limit - 1 for count in load.running)
+    return full >= MOSTLY or (full >= _OFTEN and full + one_short >= 0.9)
 
 
 def _has_no_room(load: Load) -> bool:

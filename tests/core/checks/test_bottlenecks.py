@@ -76,6 +76,15 @@ def test_first_tokens_that_were_late_leave_a_trace_whatever_the_reason(prefill, 
     assert scene.view.trends["first_token"].peaks(scene.now - 600, scene.now, 1) == [prefill]
 
 
+@pytest.mark.parametrize(
+    ("sizes", "is_limit"), [([4, 3], True), ([3], False), ([4, 3, 3, 3, 3], False), ([4, 1], False)]
+)
+def test_a_small_batch_is_at_its_limit_though_a_request_has_often_just_ended(sizes, is_limit):
+    scene, running = batch_of(4), cycle(sizes)
+    scene.load(sizes[0], 12, each_second=lambda: scene.metrics.update(running=next(running)))
+    assert (scene.limit == "batch-limit") == is_limit
+
+
 def test_the_advised_batch_fits_the_cache():
     assert batch_of(8).load(running=8, waiting=100, cache=0.45).view.bottleneck.fixes[0].set == {"--max-num-seqs": "16"}
 
