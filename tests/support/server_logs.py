@@ -6,14 +6,34 @@ STAMP = "[2026-03-09 10:00:00] "
 SERVING = "The server is fired up and ready to roll!"
 LISTENING = "main: server is listening on http://127.0.0.1:8080"
 RADEON = "  Device 0: AMD Radeon RX 9070, gfx1201 (0x1201), VMM: no, Wave Size: 32"
+LOADING = "srv    load_model: loading model 'm.gguf'"
+GAVE_UP = "main: exiting due to model loading error"
+NOT_FOUND = "cannot open shared object file: No such file or directory"
+NCCL_FAILED = "RuntimeError: NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)"
+
+
+def thrown(what, kind="std::runtime_error"):
+    return f"terminate called after throwing an instance of '{kind}'\n  what():  {what}"
+
+
+def docker(reason):
+    return f"docker: Error response from daemon: {reason}\n"
 
 
 def llama(*lines, build=9000):
     return text_of([f"build_info: b{build}-0123abc"], lines)
 
 
+def not_loaded(reason):
+    return llama(LOADING, f"llama_model_load: error loading model: {reason}", GAVE_UP)
+
+
 def logged(message):
     return f"time=2026-03-09T10:00:00.000Z level=INFO source=server.go:1 msg={message}"
+
+
+def died(reason):
+    return logged(f'"Load failed" error="llama-server process has terminated: {reason}"')
 
 
 def ollama(*lines, version="0.24.0"):

@@ -3,12 +3,10 @@
 import pytest
 
 from tests.support.cures import advice, assert_cure, first_advice, without_log
-from tests.support.server_logs import ovms, sglang, vllm
+from tests.support.server_logs import NOT_FOUND, docker, ovms, sglang, vllm
 from tests.support.vllm_logs import API, fails, said, starting, text_of
 
-NOT_FOUND = "cannot open shared object file: No such file or directory"
 NO_MODULE = "ModuleNotFoundError: No module named"
-DAEMON = "docker: Error response from daemon:"
 LOADING = "Error during llm node initialization for models_path: /m exception:"
 HUGE = "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 256.00 GiB."
 
@@ -35,7 +33,7 @@ def on(platform, error, *frames):
         (on("rocm", "ValueError:  The selected backend, ROCM_AITER_MLA,does not support block size 16."), "--block-size 1"),
         (vllm("ValueError:  The selected backend, TRITON_MLA,does not support block size 1.", block_size=1), "without --block-size"),
         (sglang("ValueError: could not convert string to float: ''", "sglang/srt/utils.py in get_amdgpu_memory_capacity"), "rocminfo"),
-        (f"{DAEMON} Unable to find group render: no matching entries in group file.\n", "getent group render"),
+        (docker("Unable to find group render: no matching entries in group file."), "getent group render"),
         # Intel
         (vllm("RuntimeError: a.h:1:1: fatal error: level_zero/ze_api.h: No such file or directory"), "libze-dev"),
         (on("xpu", "ImportError: cannot import name 'intel' from 'triton._C.libtriton'"), "triton-xpu"),
@@ -74,7 +72,7 @@ def test_the_cure_is_among_the_first_three(log, cure):
         (on("rocm", f"ImportError: libcudart.so.12: {NOT_FOUND}"), "wheels.vllm.ai/rocm", "CUDA 12"),
         (on("rocm", "AttributeError: '_OpNamespace' '_C' object has no attribute 'gptq_marlin_repack'"), "another format", "Reinstall"),
         (on("rocm", "RuntimeError: Sparse attention indexer ROCm path is only supported on AITER."), "AITER=1", "AITER=0"),
-        (f'{DAEMON} error gathering device information while adding custom device "/dev/kfd": no such file or directory.\n', "amdgpu", "NVIDIA"),
+        (docker('error gathering device information while adding custom device "/dev/kfd": no such file or directory.'), "amdgpu", "NVIDIA"),
         (on("cpu", "RuntimeError: could not create a primitive"), "--dtype float32", "card"),
         (on("cpu", "NotImplementedError: MLA is not supported on CPU."), "another model", "setting"),
         (ovms(f"{NO_MODULE} 'encodings'"), "setupvars", "Install encodings"),

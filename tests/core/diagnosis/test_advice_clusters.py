@@ -4,10 +4,9 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import advice, first_advice, without_log
-from tests.support.server_logs import SERVING, sglang, sglang_says, vllm
+from tests.support.server_logs import NCCL_FAILED, SERVING, docker, sglang, sglang_says, vllm
 from tests.support.vllm_logs import ENGINE, fails, ready, said, starting, text_of
 
-NCCL_FAILED = "RuntimeError: NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)"
 NO_FILE = "FileNotFoundError: [Errno 2] No such file or directory"
 NOT_MINE = "zmq.error.ZMQError: Cannot assign requested address (addr='tcp://10.0.0.1:5001')"
 NO_WEIGHTS = "RuntimeError: Cannot find any model weights with `/models/chat`"
@@ -23,10 +22,6 @@ def after(line, error):
 
 def nccl(warning):
     return after(f"n1:10:10 [0] init.cc:1 NCCL WARN {warning}", NCCL_FAILED)
-
-
-def docker(reason):
-    return f"docker: Error response from daemon: {reason}\n"
 
 
 @pytest.mark.parametrize(

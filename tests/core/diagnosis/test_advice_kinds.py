@@ -4,13 +4,24 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import advice, assert_cure, without_log
-from tests.support.server_logs import LISTENING, RADEON, STAMP, llama, logged, ollama, sglang, sglang_says, vllm
+from tests.support.server_logs import (
+    LISTENING,
+    NCCL_FAILED,
+    RADEON,
+    STAMP,
+    llama,
+    logged,
+    ollama,
+    sglang,
+    sglang_says,
+    thrown,
+    vllm,
+)
 from tests.support.vllm_logs import OUT_OF_MEMORY, fails, ready, starting, text_of, traceback
 
 RUNNER = "vllm/v1/worker/gpu_model_runner.py in "
 APU = "  Device 1: AMD Radeon Graphics, gfx1036 (0x1036), VMM: no, Wave Size: 32"
-DEVICE_LOST = "terminate called after throwing an instance of 'vk::DeviceLostError'\n  what():  vk::Queue::submit: ErrorDeviceLost"
-SYSTEM_ERROR = "RuntimeError: NCCL error: unhandled system error (run with NCCL_DEBUG=INFO for details)"
+DEVICE_LOST = thrown("vk::Queue::submit: ErrorDeviceLost", "vk::DeviceLostError")
 
 
 def pull(reason):
@@ -58,8 +69,8 @@ def crashed(thread, file):
         (vllm("RuntimeError: Failed to load cubin for fmhaKernel"), "flashinfer-cubin", "HF_TOKEN"),
         (vllm("RuntimeError: HIP error: invalid device ordinal"), "ROCR_VISIBLE_DEVICES", "NVIDIA"),
         (vllm("RuntimeError: cuFileBufRegister failed", RUNNER + "load_model", load_format="fastsafetensors"), "fast loader", "not be in that format"),
-        (vllm(SYSTEM_ERROR, nnodes=2), "NCCL_IB_GID_INDEX", "itself suggests"),
-        (vllm(SYSTEM_ERROR), "/dev/shm", "NCCL_IB_GID_INDEX"),
+        (vllm(NCCL_FAILED, nnodes=2), "NCCL_IB_GID_INDEX", "itself suggests"),
+        (vllm(NCCL_FAILED), "/dev/shm", "NCCL_IB_GID_INDEX"),
         (vllm("RuntimeError: Call to ibv_modify_qp failed with 61"), "unset NCCL_IB_GID_INDEX", "a bug"),
         (sglang("ValueError: It is not compatible when using --a-mode no_buffer. Please use --a-mode extra_buffer."), "use --a-mode extra_buffer", 'suggests: "using'),
         (unrecognized("--enable-metrics"), "a flag of SGLang", "Did you mean"),

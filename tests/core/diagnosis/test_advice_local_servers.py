@@ -4,10 +4,19 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import assert_cure, without_log
-from tests.support.server_logs import LISTENING, RADEON, llama, logged, ollama
+from tests.support.server_logs import (
+    GAVE_UP,
+    LISTENING,
+    LOADING,
+    RADEON,
+    died,
+    llama,
+    logged,
+    not_loaded,
+    ollama,
+    thrown,
+)
 
-LOADING = "srv    load_model: loading model 'm.gguf'"
-GAVE_UP = "main: exiting due to model loading error"
 GEFORCE = "  Device 0: NVIDIA GeForce RTX 4080, compute capability 8.9, VMM: yes"
 SEGFAULT = "Segmentation fault (core dumped)"
 DEVICE_LOST = "vk::Queue::submit: ErrorDeviceLost"
@@ -25,18 +34,6 @@ def vulkan(card):
 
 def gpu_error(error, function="ggml_backend_cuda_synchronize"):
     return f"{error}\n  current device: 0, in function {function} at /src/ggml/src/ggml-cuda/ggml-cuda.cu:10"
-
-
-def thrown(what):
-    return f"terminate called after throwing an instance of 'std::runtime_error'\n  what():  {what}"
-
-
-def not_loaded(reason):
-    return llama(LOADING, f"llama_model_load: error loading model: {reason}", GAVE_UP)
-
-
-def died(reason):
-    return logged(f'"Load failed" error="llama-server process has terminated: {reason}"')
 
 
 def ovms(*errors):

@@ -4,11 +4,22 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import advice, assert_cure, first_advice, without_log
-from tests.support.server_logs import llama, logged, ollama, ovms, sglang, tgi, triton, triton_says, vllm
+from tests.support.server_logs import (
+    GAVE_UP,
+    NOT_FOUND,
+    died,
+    llama,
+    ollama,
+    ovms,
+    sglang,
+    tgi,
+    thrown,
+    triton,
+    triton_says,
+    vllm,
+)
 from tests.support.vllm_logs import API, fails, gave_up, ready, said, starting, text_of
 
-GAVE_UP = "main: exiting due to model loading error"
-NOT_FOUND = "cannot open shared object file: No such file or directory"
 HUGE = (
     "ggml_backend_cuda_buffer_type_alloc_buffer: allocating 140000.00 MiB on device 0: cudaMalloc failed: out of memory"
 )
@@ -16,14 +27,6 @@ FAULT = "RuntimeError: CUDA error: device-side assert triggered"
 TOO_LONG = (
     "User-specified max_model_len (9000) is greater than the derived max_model_len (max_position_embeddings=4096.0)"
 )
-
-
-def runner_died(reason):
-    return ollama(logged(f'"error loading llama server" error="llama runner process has terminated: {reason}"').replace("INFO", "ERROR"))  # fmt: skip
-
-
-def thrown(kind, reason):
-    return f"terminate called after throwing an instance of '{kind}'\n  what():  {reason}"
 
 
 def triton_stops(reason):
@@ -44,6 +47,7 @@ def triton_stops(reason):
         (sglang("ValueError: CPU number 64 is not eligible; choose between [0, 1]"), "SGLANG_SET_CPU_AFFINITY=0"),
         (llama("error: write failed: No space left on device", GAVE_UP), "df -h"),
         (ollama("Error: write /models/blobs/sha256-1-partial: no space left on device"), "OLLAMA_MODELS"),
+        (ollama(died("open /tmp/a: no space left on device")), "Remove models with ollama rm"),
         # Cards
         (vllm("pynvml.NVMLError_InvalidArgument: Invalid Argument"), "nvidia-smi -L"),
         (vllm("pynvml.NVMLError_NoPermission: Insufficient Permissions"), "MIG"),
@@ -59,8 +63,8 @@ def triton_stops(reason):
         (vllm("ValueError: Free memory on device xpu:0 (0.0/15.9 GiB) on startup is less than desired"), "compute-runtime"),
         (vllm("RuntimeError: could not create a primitive"), "compute-runtime"),
         (sglang("RuntimeError: Mooncake: Failed to register memory 0x10: Bad address [14]"), "expandable_segments"),
-        (runner_died("error:Could not initialize Tensile host: No devices found"), "rocminfo"),
-        (llama(thrown("vk::IncompatibleDriverError", "vk::createInstance: ErrorIncompatibleDriver")), "Mesa"),
+        (ollama(died("error:Could not initialize Tensile host: No devices found")), "rocminfo"),
+        (llama(thrown("vk::createInstance: ErrorIncompatibleDriver", "vk::IncompatibleDriverError")), "Mesa"),
         # Packages and libraries
         (vllm("ImportError: /lib/libgomp.so.1: cannot allocate memory in static TLS block"), "LD_PRELOAD=/lib/libgomp.so.1"),
         (triton("Internal: OSError: /lib/libgomp.so.1: cannot allocate memory in static TLS block"), "LD_PRELOAD="),

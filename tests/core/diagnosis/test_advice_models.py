@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.cures import advice, assert_cure, first_advice, without_log
-from tests.support.server_logs import sglang, vllm
+from tests.support.server_logs import sglang, thrown, vllm
 from tests.support.vllm_logs import starting, text_of, traceback
 
 HUB = "huggingface_hub/file_download.py in http_get"
@@ -53,7 +53,7 @@ UNALIGNED = "ValueError: The input size is not aligned with the quantized weight
         (vllm("requests.exceptions.ReadTimeout: HTTPSConnectionPool(host='hf.co', port=443): Read timed out.", HUB), "HF_HUB_DOWNLOAD_TIMEOUT"),
         (vllm("HFValidationError: Repo id must use alphanumeric chars, '-', '_' or '.'. The maximum length is 96: 'llama3:8b'."), "Ollama's names"),
         # Packages
-        (text_of(starting(), ["terminate called after throwing an instance of 'tvm::ffi::Error'", "  what():  TypeAttr `__ffi_repr__` is already registered for type index 130."]), "apache-tvm-ffi<0.1.12"),
+        (text_of(starting(), [thrown("TypeAttr `__ffi_repr__` is already registered for type index 130.", "tvm::ffi::Error")]), "apache-tvm-ffi<0.1.12"),
         (vllm("ImportError: huggingface-hub>=0.34.0,<1.0 is required for a normal functioning of this module, but found huggingface-hub==1.0.1."), "'huggingface-hub>=0.34.0,<1.0'"),
         (vllm("ImportError: LlamaConverter requires the protobuf library but it was not found in your environment."), "pip install protobuf"),
         (vllm("ModuleNotFoundError: Could not import module 'ProcessorMixin'. Are this object's requirements defined correctly?"), "torchvision"),

@@ -4,21 +4,12 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import assert_cure, first_advice, without_log
-from tests.support.server_logs import LISTENING, llama, ollama, tgi, triton, triton_says
+from tests.support.server_logs import LISTENING, llama, not_loaded, ollama, tgi, thrown, triton, triton_says
 
-GAVE_UP = "main: exiting due to model loading error"
 PANIC = "\n\ngoroutine 1 [running]:\nmain.main()\n\tgithub.com/ollama/ollama/main.go:12 +0x13\n"
 PULL = "Error: pull model manifest: "
 DIED = "Error: llama runner process has terminated: "
 NO_MODELS = "error: creating server: Internal - failed to load all models"
-
-
-def rejected(reason):
-    return llama(f"llama_model_load: error loading model: {reason}", GAVE_UP)
-
-
-def thrown(reason, *before):
-    return llama(*before, "terminate called after throwing an instance of 'std::runtime_error'", f"  what():  {reason}")
 
 
 def launcher(*lines):
@@ -43,8 +34,8 @@ def poll_failed(reason):
         (llama("error: the supplied chat template is not supported: /m/a.jinja"), "--chat-template-file"),
         (llama("failed to download model from Hugging Face", "0.00.078.329 E get_repo_commit: error: HTTPLIB failed: SSL server verification failed"), "CA certificates"),
         (llama("failed to create cache directory: /.cache/llama.cpp/"), "LLAMA_CACHE"),
-        (thrown("Failed to parse input at pos 12: <tool_call>", LISTENING), "--no-jinja"),
-        (rejected("error loading model architecture: unknown model architecture: 'gptoss'"), "Ollama's own conversion"),
+        (llama(LISTENING, thrown("Failed to parse input at pos 12: <tool_call>")), "--no-jinja"),
+        (not_loaded("error loading model architecture: unknown model architecture: 'gptoss'"), "Ollama's own conversion"),
         # Ollama
         (ollama("Error: listen tcp: lookup ollama on 127.0.0.11:53: no such host"), "OLLAMA_HOST"),
         ("panic: $HOME is not defined" + PANIC, "Set HOME"),
@@ -83,8 +74,8 @@ def test_the_cure_is_among_the_first_three(log, cure):
 @pytest.mark.parametrize(
     ("log", "cure", "not_this"),
     [
-        (rejected("error loading model architecture: unknown model architecture: 'clip'"), "--mmproj", "Upgrade"),
-        (rejected("error loading model architecture: unknown model architecture: 'flux'"), "diffusion", "Upgrade"),
+        (not_loaded("error loading model architecture: unknown model architecture: 'clip'"), "--mmproj", "Upgrade"),
+        (not_loaded("error loading model architecture: unknown model architecture: 'flux'"), "diffusion", "Upgrade"),
         (llama(LISTENING, "CUDA error: CUBLAS_STATUS_NOT_INITIALIZED"), "--ctx-size", "--flash-attn off"),
         (ollama(DIED + "CUDA error: CUBLAS_STATUS_NOT_INITIALIZED"), "OLLAMA_GPU_OVERHEAD", "OLLAMA_FLASH_ATTENTION=0"),
         (ollama(DIED + "CUDA error: CUDA-capable device(s) is/are busy or unavailable"), "exclusive", "flash attention"),

@@ -3,13 +3,14 @@
 from inferwatch.core.diagnosis.advice_figures import share_facts
 from inferwatch.core.dialects import dialect_named
 from tests.support.cures import advice, assert_cure
-from tests.support.vllm_logs import fails, ready, said, starting, text_of, verdict, worker
+from tests.support.server_logs import vllm
+from tests.support.vllm_logs import ready, said, starting, verdict, worker
 
 NO_ROOM = "ValueError: No available memory for the cache blocks. "
 
 
 def failed(error, **flags):
-    return text_of(starting(version="0.36.0", **flags), fails(0, error))
+    return vllm(error, version="0.36.0", **flags)
 
 
 def test_a_share_is_not_advised_where_it_would_only_cap_the_cache():

@@ -186,12 +186,13 @@ def test_probes_for_a_route_that_ollama_lacks_are_no_failing_requests():
 
 
 @pytest.mark.parametrize(
-    ("route", "status"), [("POST /v1/completions", 500), ("GET /health", 500), ("POST /v1/x", 400)]
+    ("route", "status", "is_unhandled"),
+    [("POST /v1/a", 500, True), ("POST /v1/a", 500, False), ("GET /health", 500, True), ("POST /v1/a", 400, False)],
 )
-def test_requests_that_fail_in_the_server_get_the_advice_for_their_exception(route, status):
+def test_requests_that_fail_in_the_server_get_the_advice_for_their_exception(route, status, is_unhandled):
     error = "AttributeError: '_IncludedRouter' object has no attribute 'path'"
     answer = f'{API}INFO:     127.0.0.1:5000 - "{route} HTTP/1.1" {status} Error'
-    heading = ["ERROR:    Exception in ASGI application"] * (status == 500)
+    heading = ["ERROR:    Exception in ASGI application"] * is_unhandled
     raised = raw(API, [*heading, *traceback(error, "vllm/entrypoints/openai/api_router.py in create")])
     found = verdict(starting(), ready(), [answer, *raised] * 6)
     assert (found.state, [one.rule for one in found.warnings]) == ("ready", ["requests-failing"])
