@@ -10,7 +10,8 @@ from typing import NamedTuple
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from inferwatch.core.diagnosis.applicability import current_value, helpful_part, needed_changes
+from inferwatch.core.diagnosis.applicability import current_value, helpful_part, needed_changes, new_part
+from inferwatch.core.diagnosis.premises import nodes_of, system_of
 from inferwatch.core.diagnosis.vendors import vendor_of
 from inferwatch.core.dialects import dialect_named
 from inferwatch.core.dialects.dialect import Dialect
@@ -48,6 +49,11 @@ class Sentence(NamedTuple):
         return self.text == other.text or all(_ABOUT_GOING_BACK.search(one.text) for one in (self, other))
 
 
+def _without_or(text: str) -> str:
+    """What it is an alternative to may be left out, and the screen sets its own "Or" before it."""
+    return re.sub(r"^Or,? (\w)", lambda found: found[1].upper(), text)
+
+
 class AdviceContext(Struct, frozen=True, dict=True):
     server: str | None
     phase: Phase | None
@@ -77,6 +83,14 @@ class AdviceContext(Struct, frozen=True, dict=True):
         return vendor_of({**facts, **self.facts}, "\n".join([self.message, *self.stack]))
 
     @cached_property
+    def system(self) -> str | None:
+        return system_of(self.facts, self.environment, "\n".join([self.message, *self.stack]))
+
+    @property
+    def nodes(self) -> str | None:
+        return nodes_of(self.flags, self.facts, self.dialect)
+
+    @cached_property
     def release(self) -> str | None:
         installed = (self.facts.get(f"installed.{name.replace('_', '-')}") for name in self.dialect.code.packages)
         return next(filter(None, map(release_of, (self.facts.get("version"), *installed))), None)
@@ -93,9 +107,7 @@ class AdviceContext(Struct, frozen=True, dict=True):
             return current_value(name, self)
         if name.startswith("env."):
             return self.environment.get(name.removeprefix("env.")) or None
-        if name == "phase":
-            return self.phase
-        return self.vendor if name == "vendor" else self.facts.get(name)
+        return getattr(self, name) if name in ("phase", "vendor", "system", "nodes") else self.facts.get(name)
 
     def fill(self, template: str) -> str | None:
         """None when this launch has no value for one of its placeholders."""
@@ -165,9 +177,7 @@ class AdviceContext(Struct, frozen=True, dict=True):
         text = self.fill(rewritten(template, write))
         if not text or not all(runs):
             return None
-        # What it is an alternative to may be left out, and the screen sets its own "Or" before it.
-        text = re.sub(r"^Or,? (\w)", lambda found: found[1].upper(), text)
-        return Sentence(text, () if unfit else tuple(change for run in runs for change in run))
+        return Sentence(_without_or(text), () if unfit else tuple(change for run in runs for change in run))
 
     def _fix(self, sentence: Sentence) -> Fix:
         settings = {change.name: change.value for change in sentence.changes if change.kind == "set"}
@@ -186,8 +196,10 @@ class AdviceContext(Struct, frozen=True, dict=True):
         """The first few, each change once."""
         kept: list[Sentence] = []
         for sentence in filter(None, sentences):
-            if not any(sentence.repeats(earlier) for earlier in kept):
-                kept.append(sentence)
+            changed = {change.name for earlier in kept for change in earlier.changes}
+            text = _without_or(new_part(sentence.text, changed - {change.name for change in sentence.changes}))
+            if text and not any(sentence.repeats(earlier) for earlier in kept):
+                kept.append(sentence._replace(text=text))
             if len(kept) == MAX_ADVICE:
                 break
         fixes = (self._fix(sentence) for sentence in kept if sentence.changes)
@@ -199,6 +211,7 @@ class AdviceContext(Struct, frozen=True, dict=True):
 
 
 _KNOWN_ISSUE, _FIRST, _FOR_RULE, _OWN, _FOR_CATEGORY, _LAST = range(6)
+_GUESSES = ("unusual_flags", "suspect_flag", "suspect", "own_remedy")  # facts that an explained failure does without
 _UNKNOWN = ("unknown-exception", "unknown-error")
 
 
@@ -237,7 +250,7 @@ def advise(rules: RuleBook, rule: Rule, launch: AdviceContext) -> Advised:
     is_final = is_known = is_recognised = False
     for turn, advice in sorted(turns, key=lambda pair: (pair[0], not pair[1].servers)):
         if turn == _OWN:  # that of an unknown error says that it is unknown
-            is_skipped = is_recognised and rule.used_for in _UNKNOWN
+            is_skipped = launch.has("explained") or (is_recognised and rule.used_for in _UNKNOWN)
         else:
             is_skipped = is_final and advice.place != "last"
         if is_skipped or (groups := launch.calls_for(advice)) is None:
@@ -247,6 +260,9 @@ def advise(rules: RuleBook, rule: Rule, launch: AdviceContext) -> Advised:
         sentences[place:place] = said
         if said and advice.only:
             break
+        if said and advice.explains:
+            facts = {name: value for name, value in launch.facts.items() if name not in _GUESSES}
+            launch = replace(launch, facts=facts).knowing(explained="yes")
         is_recognised = is_recognised or bool(said and advice.message)
         is_known = is_known or (turn == _KNOWN_ISSUE and bool(said))
         is_final = is_final or (advice.final and bool(said or not advice.say))

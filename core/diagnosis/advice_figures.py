@@ -40,10 +40,14 @@ def _gib(text: str | None) -> float | None:
     return None if value is None else value * _GIB.get(unit, 1.0)
 
 
+def _share(flags: Mapping[str, str], facts: Mapping[str, str], dialect: Dialect) -> float:
+    shares = (_number(flags.get(member.memory_share_flag)) for member in with_embedded(dialect))
+    return next(filter(None, shares), 1.0 if "takes_free_memory" in facts else DEFAULT_UTILIZATION)
+
+
 def share_facts(flags: Mapping[str, str], facts: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
     """The next lower and the next higher share of a card that the launch could ask for."""
-    shares = (_number(flags.get(member.memory_share_flag)) for member in with_embedded(dialect))
-    share = next(filter(None, shares), 1.0 if "takes_free_memory" in facts else DEFAULT_UTILIZATION)
+    share = _share(flags, facts, dialect)
     found = {"lower_utilization": f"{max(0.05, min(0.85, share - 0.05)):.2f}"}
     if share < HIGHEST_UTILIZATION:
         found["higher_utilization"] = f"{HIGHEST_UTILIZATION if share >= 0.85 else DEFAULT_UTILIZATION:.2f}"
@@ -52,6 +56,18 @@ def share_facts(flags: Mapping[str, str], facts: Mapping[str, str], dialect: Dia
         of_weights = 1 - after / before if before and after else 0
         found["higher_static_share"] = f"{min(0.88, max(share + 0.05, of_weights + 0.1)):.2f}"
     return found
+
+
+def _least_share_facts(facts: Mapping[str, str], flags: Mapping[str, str], dialect: Dialect) -> dict[str, str]:
+    """A lower share comes out of the cache, which must still hold one request. Empty, if it has nothing to give."""
+    cache_gib, requests, lower = (
+        _number(facts.get(name)) for name in ("kv_cache_gib", "max_concurrency", "lower_utilization")
+    )
+    if not (cache_gib and requests and lower and (capacity := _gib(facts.get("capacity")))):
+        return {}
+    share = _share(flags, facts, dialect)
+    least = math.ceil((share - cache_gib * (1 - 1 / requests) / capacity) * 100) / 100
+    return {"lower_utilization": f"{max(lower, least):.2f}" if least < share else ""}
 
 
 def _card_facts(facts: Mapping[str, str], message: str) -> dict[str, str]:
@@ -95,7 +111,9 @@ def _split_facts(facts: Mapping[str, str], flags: Mapping[str, str], dialect: Di
     heads, size = whole_number(facts.get("heads")), whole_number(facts.get("size"))
     if not heads or not size:
         ranks = whole_number(flags.get(dialect.size_flags.get("tp", "")) or facts.get("workers")) or 1
-        return {"fewer_ranks": str(ranks // 2)} if ranks > 1 else {}
+        part, block = (whole_number(facts.get(name)) or 1 for name in ("part_size", "block_multiple"))
+        fitting = (one for one in range(ranks // 2, 0, -1) if ranks % one == 0 and part * ranks // one % block == 0)
+        return {"fewer_ranks": str(next(fitting, ""))}
     divisors = [ranks for ranks in range(1, MOST_RANKS + 1) if heads % ranks == 0]
     fewer = max(ranks for ranks in divisors if ranks <= size)
     return {"divisors": ", ".join(map(str, divisors)), "fewer_ranks": str(fewer)}
@@ -115,6 +133,7 @@ def derived_facts(facts: Mapping[str, str], flags: Mapping[str, str], dialect: D
     is_fixed = any(is_set(flags.get(flag)) for flag in dialect.cache_bytes_flags)
     return (
         _card_facts(facts, message)
+        | _least_share_facts(facts, flags, dialect)
         | _cache_facts(facts, message, is_fixed)
         | _split_facts(facts, flags, dialect)
         | _port_facts(facts, flags, dialect)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Set
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
+from inferwatch.core.diagnosis.premises import has_false_premise
 from inferwatch.core.diagnosis.vendors import is_for_another_vendor
 from inferwatch.core.dialects import with_embedded
 from inferwatch.core.launch.command_line import flag_name
@@ -111,6 +115,10 @@ def needed_changes(changes: list[Change], launch: AdviceContext) -> list[Change]
         sized = _with_amount(spelled, launch)
         if sized and sized not in needed and not _is_so_already(sized, launch):
             needed.append(sized)
+            if sized.kind == "set":  # the next may work only with it
+                launch = replace(
+                    launch, flags={**launch.flags, flag_name(sized.name, launch.dialect): sized.value or "True"}
+                )
     return needed
 
 
@@ -125,6 +133,8 @@ def _is_for_another_language(words: str, launch: AdviceContext) -> bool:
 
 def _can_help(words: str, launch: AdviceContext) -> bool:
     if is_for_another_vendor(words, launch.vendor) or _is_for_another_language(words, launch):
+        return False
+    if has_false_premise(words, launch.has):
         return False
     if any(current_value(flag, launch) == "1" for flag in _LOWERED_FLAG.findall(words)):
         return False
@@ -142,3 +152,16 @@ def helpful_part(template: str, launch: AdviceContext) -> str:
     if sentences[0] in useless or any("[[" in one for one in useless):
         return ""
     return " ".join(one for one in sentences if one not in useless)
+
+
+def _is_only_about(words: str, settings: Set[str]) -> bool:
+    """A variable counts only with a value, as a path can be changed in many ways."""
+    names = _NAMED_SETTING.findall(words)
+    return bool(names) and all(name in settings and (name[0] == "-" or f"{name}=" in words) for name in names)
+
+
+def new_part(text: str, changed: Set[str]) -> str:
+    """Without the sentences that are only about settings which earlier advice has `changed`."""
+    sentences = _NEXT_SENTENCE.split(text)
+    kept = [one for one in sentences if not _is_only_about(one, changed)]
+    return " ".join(kept) if kept and (kept[0] is sentences[0] or kept[0].startswith("Or ")) else ""

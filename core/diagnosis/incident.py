@@ -85,7 +85,8 @@ class Incident:
     @property
     def last_words(self) -> str:
         """What native code printed just before it ended the process without giving a reason."""
-        return self.above[-1].text.strip() if self.above and self.weight == "death" else ""
+        has_reason = self.weight != "death" or "after throwing" in self.assessment.message.text
+        return self.above[-1].text.strip() if self.above and not has_reason else ""
 
     @property
     def stack(self) -> list[str]:

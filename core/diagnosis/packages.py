@@ -39,6 +39,7 @@ _CALLED = regex(
     r"flashinfer|flash_attn|xformers|aiter|deep_gemm|deep_ep|compressed_tensors|mistral_common|xgrammar|outlines"
     r"|lmcache|bitsandbytes|sgl_kernel|nixl|torchao|huggingface_hub"
 )
+_BUILDS_KERNELS = regex(r" in (?:build|run)_ninja$")  # it only passes on what the compiler said
 _REMOTE_CODE = "the model's own code"
 
 
@@ -57,6 +58,8 @@ def _suspect(message: str, modules: list[str], raised_at: str) -> str | None:
     """`modules` are those of the frames, the innermost first."""
     if named := _NAMED.search(message):
         return next(filter(None, named.groups()))
+    if _BUILDS_KERNELS.search(raised_at):
+        return None
     if _WRONG_CALL.search(message) and "tvm_ffi" in raised_at:  # the adapter is the caller's, the fault the library's
         return "tvm_ffi"
     if (own := _OWN_EXCEPTION.match(message)) and own[1] in _DISTRIBUTIONS:  # its frames may be hidden, or native
@@ -95,7 +98,7 @@ def package_facts(message: str, stack: Sequence[str], source_line: str, facts: M
         return {}
     suspect = _distribution(module)
     found = {"suspect": suspect, "required": facts.get(f"required.{suspect}", "")}
-    if caller := next((one for one in modules if one != module), None):
+    if caller := next((one for one in modules if _distribution(one) != suspect), None):
         found |= {"caller": _distribution(caller), **({"caller_is_server": "yes"} if caller in _SERVERS else {})}
     if module in _SERVERS:
         return found | {"suspect_is_server": "yes"}

@@ -62,7 +62,9 @@ DIALECT = Dialect(
     exiting=r"^srv +\S+: \S+: cleaning up before exit",
     exit_failed=rf"{_SERVER}exiting due to ",
     facts=(
-        rf"{_BUILD}(?P<version>\d+)",
+        # It logs no flags, but a paste or a script's trace shows them. Not of a command that goes on in the next line.
+        r"^(?:[^\"=]*[$#%>+] ?)?(?:\w+=\S+ )*[\w.~:/\\-]*llama-server(?:\.exe)? +(?P<command>-.*[^\\^`])$",
+        rf"{_BUILD}(?P<version>\d+)(?:.* with (?P<built_with>.+))?",
         r"^Device \d+: (?P<card>[^,]+), (?:compute capability (?P<capability>[\d.]+)|(?P<capability_2>gfx\w+))",
         r"^ggml_vulkan: 0 = (?P<card>[^|]+) \|",
         r"^- (?:CUDA|ROCm|Vulkan|SYCL)0 *: (?P<card>.+) \(\d+ MiB, ",
@@ -98,8 +100,8 @@ DIALECT = Dialect(
         r"using n_parallel = \d+ and kv_unified = (?P<slots_share_cache>true)",
         r"^llama_\w+: n_seq_max += (?P<batch_limit>\d+)",
         r"^(?:print_info|llm_load_print_meta): general\.name += (?P<model_name>.+)",
-        r"^ggml_\w+_init: found [1-9]\d* (?P<gpu_found>\w+) devices",
-        r"^ggml_vulkan: Found [1-9]\d* (?P<gpu_found>Vulkan)",
+        r"^ggml_\w+_init: found (?P<cards>[1-9]\d*) (?P<gpu_found>\w+) devices",
+        r"^ggml_vulkan: Found (?P<cards>[1-9]\d*) (?P<gpu_found>Vulkan)",
         rf"^- (?P<gpu_found>{_GPU}) *: |: using device (?P<gpu_found_2>{_GPU}) ",
     ),
     memory=MemoryLines(

@@ -42,6 +42,7 @@ DIALECT = Dialect(
         r"^inference compute id=\S+ .*library=(?P<gpu_found>(?i:cuda|rocm|vulkan|metal))",
         r"^offload (?:to |library=)(?P<gpu_found>(?i:cuda|rocm|vulkan|metal))",
         r"^inference compute id=\S+ .*library=(?P<only_cpu>cpu)",
+        r"^inference compute id=\S+ .* type=(?:(?P<shares_ram>iGPU)|(?P<has_own_memory>discrete))",
         # Not "too old or missing", which a machine without NVIDIA's cards prints too.
         r"^(?P<refused_driver>NVIDIA|AMD) driver (?:is )?too old",
         r"^(?i:unable to load (?P<refused_driver>cuda) driver library).*(?:symbol lookup|init failure)",

@@ -36,6 +36,7 @@ DIALECT = Dialect(
         r"^Sharding model on (?P<workers>\d+) processes",
         r"^(?:Args \{.*, +)?max_total_tokens: Some\((?P<context_tokens>\d+)\)"
         r"|^(?:Default `max_total_tokens`|Maximum total tokens defaulted) to (?P<context_tokens_2>\d+)",
+        r"^(?:Args \{.*, +)?quantize: (?P<is_quantised>Some)\(",
         r"^Setting max batch total tokens to (?P<kv_cache_tokens>\d+)",
         r"^(?:Args \{.*, +)?port: (?P<port>\d+),",
     ),

@@ -134,6 +134,8 @@ DIALECT = Dialect(
         r"^Using (?P<attention_backend>[\w -]{3,40}?) backend on V1 engine"
         r"|^Using (?P<attention_backend_2>[\w ]{0,30}(?:Attention(?:-2)?|XFormers|Flash[Ii]nfer|MLA)) backend\.$",
         r"^User-specified max_model_len \(\d+\) is greater than the derived \w+ \(\w+=(?P<model_positions>\d+)",
+        r"^Using '?(?P<moe_backend>\w+)'? \w+ MoE backend",
+        r"^Chunked prefill is enabled with max_num_batched_tokens=(?P<max_num_batched_tokens>\d+)",
         r"^Using max model len (?P<max_model_len>\d+)",
         r"^Automatically detected platform (?P<platform>\w+)",
         r"UserWarning: (?P<platform>XPU) device count is zero",
@@ -247,6 +249,7 @@ DIALECT = Dialect(
         "kv_cache_memory": "kv_cache_memory_bytes",
         "model_tag": "model",
         "max_seq_len": "max_model_len",
+        "chunked_prefill_enabled": "enable_chunked_prefill",
     },
     command=r"^(?:\S*python[\d.]* (?:-\S+ )*)?(?:\S*/)?(?:vllm serve|vllm\.entrypoints\.\S*(?:api_server"
     r"|main serve))(?: |$)",

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import shlex
+from contextlib import suppress
 
 from inferwatch.core.dialects.dialect import Dialect
-from inferwatch.core.launch.flags import MAX_FLAGS, parse_dump, whole_number
+from inferwatch.core.launch.flags import MAX_FLAGS, MAX_VALUE_CHARACTERS, parse_command, parse_dump, whole_number
 from inferwatch.core.launch.layout import MAX_RANK
 from inferwatch.core.launch.model_names import hub_name, is_a_name, listed
 from inferwatch.core.launch.phases import PHASE_ORDER, Phase
@@ -37,6 +39,13 @@ def _is_of_a_draft(groups: dict[str, str], facts: dict[str, str]) -> bool:
     """True for the offload line of a draft model, which follows the main model's and has fewer layers."""
     layers = whole_number(groups.get("layers"))
     return layers is not None and layers < (whole_number(facts.get("layers")) or 0)
+
+
+def _flags_in(command: str, dialect: Dialect) -> dict[str, str]:
+    with suppress(ValueError):  # a quote that is not closed
+        words = [word.strip("'\"")[:MAX_VALUE_CHARACTERS] for word in shlex.split(command, posix=False)]
+        return parse_command(words[:MAX_FLAGS], dialect.flag_aliases, dialect.switches)
+    return {}
 
 
 class Progress:
@@ -83,6 +92,9 @@ class Progress:
                 self.given_flags = parse_dump(dump, dialect.flag_aliases)
             if len(self.flags) < 3 * MAX_FLAGS:  # the user's own come first; later dumps are the engine's defaults
                 self.flags = {**parse_dump(dump, dialect.flag_aliases), **self.flags}
+        # A later one is the next launch's, and an embedded server's is not the user's.
+        if (command := groups.pop("command", None)) and self.phase is None and marker.pattern in dialect.facts:
+            self.flags = _flags_in(command, dialect)
         for device in groups.pop("devices", "").split(",")[:MAX_DEVICES]:
             self._add_device(device.strip(), None)
         if "device" in groups:

@@ -157,7 +157,7 @@ class TracebackAssembler:
     def _note_unprefixed(self, line: ParsedLine, shown: LogLine, is_known: bool) -> None:
         if self._unprefixed and self._unprefixed[-1].number != shown.number - 1:
             self._unprefixed.clear()
-        if is_known or line.level or line.logger or line.stamp or _NO_LAST_WORDS.search(shown.text.strip()):
+        if is_known or line.level or line.logger or _NO_LAST_WORDS.search(shown.text.strip()):
             self._unprefixed.clear()
         else:
             self._unprefixed.append(shown)

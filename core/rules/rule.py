@@ -73,6 +73,7 @@ class Advice(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     report: str = ""
     problem: str = ""
     place: Literal["first", "third", "last"] | None = None
+    explains: bool = False
     final: bool = False
     only: bool = False
 

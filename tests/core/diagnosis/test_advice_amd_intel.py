@@ -45,7 +45,7 @@ def on(platform, error, *frames):
         (on("cpu", "json.decoder.JSONDecodeError: Expecting value", "vllm/platforms/cpu.py in get_allowed_cpu_core_node_list"), "lscpu"),
         (on("cpu", "AttributeError: '_OpNamespace' '_C_utils' object has no attribute 'init_cpu_threads_env'"), "CPU wheel"),
         (on("cpu", "RuntimeError: libtcmalloc is not found in LD_PRELOAD."), "libtcmalloc_minimal"),
-        (on("cpu", "torch._inductor.exc.InductorError: InvalidCxxCompiler: No working C++ compiler found"), "install g++"),
+        (on("cpu", "torch._inductor.exc.InductorError: InvalidCxxCompiler: No working C++ compiler found"), "Install gcc and g++"),
         # OpenVINO Model Server
         (ovms("optimum-cli command failed."), "converted already"),
         (ovms("Error occurred while downloading GGUF model: a reason: b"), "--source_model"),

@@ -148,8 +148,8 @@ def test_an_error_is_called_unknown_only_if_no_advice_knows_its_message():
     assert 'for "OSError: Odd thing"' in advice(vllm("OSError: [Errno 200] Odd thing"))
 
 
-@pytest.mark.parametrize(("ranks", "fewer"), [(1, None), (4, "2")])
-def test_a_layer_that_does_not_divide_gets_half_the_ranks(ranks, fewer):
+@pytest.mark.parametrize(("ranks", "fewer"), [(1, None), (2, None), (4, "1"), (8, "2")])
+def test_a_layer_that_does_not_divide_gets_the_most_ranks_that_it_can_be_split_over(ranks, fewer):
     error = "ValueError: Weight output_partition_size = 96 is not divisible by weight quantization block_n = 128."
     fixes = diagnose_text(sglang(error, tp_size=ranks)).cause.fixes
     assert next((fix.set.get("--tp-size") for fix in fixes), None) == fewer

@@ -68,7 +68,7 @@ CURES = [
     ("--disable-log-stats", serving("ValueError: below zero", "vllm/v1/metrics/loggers.py in record")),
     ("guidance", serving("AssertionError", "vllm/v1/structured_output/__init__.py in grammar_bitmask")),
     ("--max-num-seqs 256", start("RuntimeError: CUDA error: invalid configuration argument", PROFILE)),
-    ("--max-num-batched-tokens 4096", start(ILLEGAL_ACCESS, PROFILE)),
+    ("--max-num-batched-tokens 1024", start(ILLEGAL_ACCESS, PROFILE)),
     ("--enforce-eager", serving("AssertionError: Workspace is locked but allocation from 'a.py:1:f' requires 2 MB")),
     ("--enforce-eager", serving("ray.exceptions.RayChannelTimeoutError: System error: no answer")),
     ("PIECEWISE", serving(NO_ANSWER)),
