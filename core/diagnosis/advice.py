@@ -86,7 +86,7 @@ class AdviceContext(Struct, frozen=True, dict=True):
     def system(self) -> str | None:
         return system_of(self.facts, self.environment, "\n".join([self.message, *self.stack]))
 
-    @property
+    @cached_property
     def nodes(self) -> str | None:
         return nodes_of(self.flags, self.facts, self.dialect)
 

@@ -69,7 +69,7 @@ def with_error(launch: AdviceContext, incident: Incident, beside: Sequence[Incid
         facts |= other.groups
     facts |= hit.groups if hit else {}
     facts |= derived_facts(facts, launch.flags, launch.dialect, message.text)
-    facts = {name: value for name, value in facts.items() if value}
+    facts = {name: value for name, value in facts.items() if value}  # an empty figure withdraws the fact
     facts |= package_facts(message.text, stack, incident.assessment.exception.last_source, facts)
     facts |= flag_facts("\n".join(own_lines)[:MAX_MESSAGE_CHARACTERS], launch.flags, launch.dialect)
     facts |= remedy_facts(_messages_of(incident), launch.dialect)

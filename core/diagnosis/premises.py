@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from inferwatch.core.dialects.dialect import Dialect
-from inferwatch.core.launch.flags import is_set, whole_number
+from inferwatch.core.launch.flags import whole_number
+from inferwatch.core.launch.layout import flagged_nodes, has_node_flags, has_remote_workers
 from inferwatch.core.matching.regex import regex
 
 CARDS_IN_A_MACHINE = 8
@@ -65,10 +66,10 @@ def system_of(facts: Mapping[str, str], environment: Mapping[str, str], error: s
 def nodes_of(flags: Mapping[str, str], facts: Mapping[str, str], dialect: Dialect) -> str | None:
     """The word "one" or "several"; "remote" where a cluster places the workers, perhaps all on one."""
     workers = whole_number(facts.get("workers"))
-    if (whole_number(flags.get(dialect.nodes_flag)) or 1) > 1 or (workers or 0) >= 2 * CARDS_IN_A_MACHINE:
+    if flagged_nodes(dialect, flags) > 1 or (workers or 0) >= 2 * CARDS_IN_A_MACHINE:
         return "several"
-    if any(flags.get(flag) == value for flag, value in dialect.remote_workers.items()):
+    if has_remote_workers(dialect, flags):
         return "remote"
-    if any(is_set(flags.get(flag)) for flag in dialect.node_flags):
+    if has_node_flags(dialect, flags):
         return None
     return "one" if workers == 1 or flags.get(dialect.nodes_flag) == "1" else None

@@ -208,8 +208,8 @@ class Dialect(Struct, frozen=True, kw_only=True, eq=False):
     harmless_if_serving: str = ""  # a failure until a model serves; from then on it is about a spare one
     # Each named group becomes a fact that advice can quote. Known to the engine: version, model, workers, host, port;
     # `rank` (the writer's global rank); `arguments` (a dump of flags); `command` (the flags of a pasted command line);
-    # `devices` (a list such as "GPU.0,GPU.1");
-    # `device` with `size` and `unit` (weights on one device); `variables` (a dump of its environment).
+    # `devices` (a list such as "GPU.0,GPU.1"); `device` with `size` and `unit` (weights on one device);
+    # `variables` (a dump of its environment).
     # `model_name` counts only where no flag names the model; `served_name` outranks it; `one_model` is one of several.
     # Of two groups in one pattern for one fact, the second ends in `_2`.
     facts: tuple[str, ...] = ()

@@ -6,8 +6,8 @@ import os
 from collections.abc import Sequence
 
 from inferwatch.core.dialects import dialect_named
-from inferwatch.core.launch.flags import is_set, whole_number
 from inferwatch.core.launch.launch_log import LaunchLog
+from inferwatch.core.launch.layout import flagged_nodes, has_node_flags
 
 APART_SECONDS = 600  # logs with so long a gap between them are of different launches
 _ZONE_SECONDS = 900
@@ -20,8 +20,7 @@ def _model(log: LaunchLog) -> str | None:
 def _is_whole_launch(log: LaunchLog) -> bool:
     """True when the log has a launch's first lines, and the launch has no other node that would print them too."""
     dialect, flags = log.matcher.dialect or dialect_named(None), log.progress.flags
-    spans_nodes = (whole_number(flags.get(dialect.nodes_flag)) or 1) > 1
-    spans_nodes |= any(is_set(flags.get(flag)) for flag in dialect.node_flags)
+    spans_nodes = flagged_nodes(dialect, flags) > 1 or has_node_flags(dialect, flags)
     # Workers that no engine's first line precedes are another node's.
     has_engine = any(pattern == dialect.launch_start[-1] for _, pattern in log.starts_seen)
     spans_nodes |= not has_engine and any(process.is_worker for process in log.processes.known.values())

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from inferwatch.core.dialects import with_embedded
 from inferwatch.core.dialects.dialect import Axis, Dialect
-from inferwatch.core.launch.flags import whole_number
+from inferwatch.core.launch.flags import is_set, whole_number
 
 MAX_RANK = 4095
 
@@ -27,6 +27,18 @@ def flagged_sizes(dialect: Dialect, flags: Mapping[str, str]) -> dict[Axis, int]
     """The parallel sizes that the flags state."""
     named = (pair for member in reversed(with_embedded(dialect)) for pair in member.size_flags.items())
     return {axis: size for axis, flag in named if (size := whole_number(flags.get(flag)))}
+
+
+def flagged_nodes(dialect: Dialect, flags: Mapping[str, str]) -> int:
+    return whole_number(flags.get(dialect.nodes_flag)) or 1
+
+
+def has_node_flags(dialect: Dialect, flags: Mapping[str, str]) -> bool:
+    return any(is_set(flags.get(flag)) for flag in dialect.node_flags)
+
+
+def has_remote_workers(dialect: Dialect, flags: Mapping[str, str]) -> bool:
+    return any(flags.get(flag) == value for flag, value in dialect.remote_workers.items())
 
 
 class Layout(Struct, frozen=True):

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from inferwatch.core.diagnosis.memory import with_measured_rest
 from inferwatch.core.dialects import dialect_named
 from inferwatch.core.events import Gpu
+from inferwatch.core.launch.layout import has_remote_workers
 from inferwatch.core.runtime.gpu_order import card_of_device, flagged_devices
 from inferwatch.core.runtime.memory_history import MemoryHistory
 from inferwatch.core.runtime.node import Node
@@ -158,7 +159,7 @@ class Placements:
         siblings = len(peers) > len(unseen) or any(parse_title(peer.title) for peer in peers)
         if not siblings or len(view.logs) > 1 or view.flags.get(dialect.nodes_flag, "1") != "1":
             return
-        if not any(view.flags.get(flag) == value for flag, value in dialect.remote_workers.items()):
+        if not has_remote_workers(dialect, view.flags):
             for place in unseen:
                 place.unseen_since = now if place.unseen_since is None else place.unseen_since
                 if tree.read_at - place.unseen_since >= _UNSEEN_SECONDS:

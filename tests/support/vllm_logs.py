@@ -3,6 +3,7 @@
 from inferwatch.api import diagnose_text
 
 SITE = "/venv/lib/python3.12/site-packages"
+RUNNER = "vllm/v1/worker/gpu_model_runner.py in "
 STAMP = "03-09 10:15:42"
 OUT_OF_MEMORY = (
     "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 15.50 GiB of "

@@ -1,8 +1,6 @@
 import pytest
 
-from tests.support.vllm_logs import OUT_OF_MEMORY, fails, ready, said, starting, verdict, worker
-
-RUNNER = "vllm/v1/worker/gpu_model_runner.py in "
+from tests.support.vllm_logs import OUT_OF_MEMORY, RUNNER, fails, ready, said, starting, verdict, worker
 
 
 def advice(*parts):

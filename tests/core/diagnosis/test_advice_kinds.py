@@ -17,9 +17,8 @@ from tests.support.server_logs import (
     thrown,
     vllm,
 )
-from tests.support.vllm_logs import OUT_OF_MEMORY, fails, ready, starting, text_of, traceback
+from tests.support.vllm_logs import OUT_OF_MEMORY, RUNNER, fails, ready, starting, text_of, traceback
 
-RUNNER = "vllm/v1/worker/gpu_model_runner.py in "
 APU = "  Device 1: AMD Radeon Graphics, gfx1036 (0x1036), VMM: no, Wave Size: 32"
 DEVICE_LOST = thrown("vk::Queue::submit: ErrorDeviceLost", "vk::DeviceLostError")
 

@@ -21,9 +21,8 @@ from tests.support.server_logs import (
     triton,
     vllm,
 )
-from tests.support.vllm_logs import ENGINE, OUT_OF_MEMORY, fails, said, starting, text_of
+from tests.support.vllm_logs import ENGINE, OUT_OF_MEMORY, RUNNER, fails, said, starting, text_of
 
-RUNNER = "vllm/v1/worker/gpu_model_runner.py in "
 NO_ROOM = "unable to allocate CUDA0 buffer"
 NO_KERNEL = "ROCm error: invalid device function"
 ILLEGAL_ACCESS = "RuntimeError: HIP error: an illegal memory access was encountered"

@@ -4,9 +4,8 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import advice, first_advice
-from tests.support.vllm_logs import API, OUT_OF_MEMORY, fails, raw, ready, said, starting, text_of, traceback
+from tests.support.vllm_logs import API, OUT_OF_MEMORY, RUNNER, fails, raw, ready, said, starting, text_of, traceback
 
-RUNNER = "vllm/v1/worker/gpu_model_runner.py in "
 LOAD, PROFILE, STEP = RUNNER + "load_model", RUNNER + "profile_run", RUNNER + "execute_model"
 LAYERS = "vllm/model_executor/layers/"
 ILLEGAL_ACCESS = "RuntimeError: CUDA error: an illegal memory access was encountered"

@@ -2,9 +2,18 @@
 
 import pytest
 
-from tests.support.vllm_logs import OUT_OF_MEMORY, fails, gave_up, raw, ready, served, starting, traceback, verdict
-
-RUNNER = "vllm/v1/worker/gpu_model_runner.py in "
+from tests.support.vllm_logs import (
+    OUT_OF_MEMORY,
+    RUNNER,
+    fails,
+    gave_up,
+    raw,
+    ready,
+    served,
+    starting,
+    traceback,
+    verdict,
+)
 
 
 def advice(error, *frames, serving=False, **flags):
