@@ -16,7 +16,7 @@ DIALECT = Dialect(
     r"|\bollama (?:serve|runner|run)\b"
     r"|llama runner process|^Error: (?:pull model|model requires more)|github\.com/ollama/ollama|\bollama\[\d+\]: "
     r"|^Error: listen tcp \S+: bind: |\broutes\.go:\d+: Listening on |\.ollama[/\\]id_ed25519"
-    r"|^(?:exec )?\S*/ollama: ",
+    r"|(?:^(?:exec )?| spawning )\S*/ollama: ",
     embeds=("llama.cpp",),
     before_reason="process has terminated: ",
     line_start=r"\[GIN\] \d{4}/|Error: (?:listen tcp|pull model|model requires)",
