@@ -66,7 +66,7 @@ def _check_flags(read: Readings) -> Iterator[Outcome]:
     yield from flags.unknown_flags(read.launch.command, known, installed.name, is_complete)
     if isinstance(installed, NativeServer):
         return
-    yield from flags.removed_flags(read.launch.command, installed.removed_flags(), installed.name)
+    yield from flags.removed_flags(read.launch.command, installed.removed_flags(), known, installed.name)
     if config := read.launch.command.flags.get("config"):
         yield from flags.unknown_settings(read_launch_file(Path(config)), known, installed.name, is_complete)
     has_plugin = not is_complete or any("plugin" in name for name in read.flags.values)

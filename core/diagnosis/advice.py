@@ -63,6 +63,7 @@ class AdviceContext(Struct, frozen=True, dict=True):
     command: Sequence[str] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
     message: str = ""  # all that the error says, a line for each of its lines
+    first_advice: tuple[str, ...] = ()  # worked out for this error, where no table could list it
 
     @classmethod
     def of(cls, view: ServerView) -> AdviceContext:
@@ -240,6 +241,7 @@ def _said(advice: Advice, launch: AdviceContext) -> list[Sentence]:
 def advise(rules: RuleBook, rule: Rule, launch: AdviceContext) -> Advised:
     """From the most particular to the least: for this message, this rule and launch, this rule, its category."""
     turns = [(_OWN, Advice(say=rule.advice))]
+    turns += [(_KNOWN_ISSUE, Advice(say=launch.first_advice, only=True))] if launch.first_advice else []
     possible = rules.advice_messages.patterns_for(launch.message.encode(errors="replace"))
     turns += [
         (_turn(advice, rule), advice)

@@ -15,6 +15,7 @@ from inferwatch.core.diagnosis.named_flags import flag_facts, suspect_flag_facts
 from inferwatch.core.diagnosis.own_remedy import remedy_facts
 from inferwatch.core.diagnosis.packages import package_facts
 from inferwatch.core.diagnosis.quoting import BOILERPLATE
+from inferwatch.core.diagnosis.removed_flags import removed_flags_advice
 from inferwatch.core.dialects import of_all
 from inferwatch.core.log.frames import stack_of_crash
 from inferwatch.core.matching.regex import regex
@@ -71,7 +72,10 @@ def with_error(launch: AdviceContext, incident: Incident, beside: Sequence[Incid
     facts |= derived_facts(facts, launch.flags, launch.dialect, message.text)
     facts = {name: value for name, value in facts.items() if value}  # an empty figure withdraws the fact
     facts |= package_facts(message.text, stack, incident.assessment.exception.last_source, facts)
-    facts |= flag_facts("\n".join(own_lines)[:MAX_MESSAGE_CHARACTERS], launch.flags, launch.dialect)
+    own_text = "\n".join(own_lines)[:MAX_MESSAGE_CHARACTERS]
+    facts |= flag_facts(own_text, launch.flags, launch.dialect)
+    if replacing := removed_flags_advice(own_text, launch.flags, launch.dialect):
+        facts["flag_was_removed"] = "yes"
     facts |= remedy_facts(_messages_of(incident), launch.dialect)
     facts |= suspect_flag_facts([*own_lines, *stack[-NEAR_FRAMES:]], launch.flags, facts, launch.dialect)
     text = message.text.removeprefix("what():").strip()
@@ -85,4 +89,5 @@ def with_error(launch: AdviceContext, incident: Incident, beside: Sequence[Incid
         "release": launch.release,
     }
     facts |= {name: value for name, value in known.items() if value}
-    return replace(launch, facts=facts, stack=stack, message="\n".join(lines)[:MAX_MESSAGE_CHARACTERS])
+    whole = "\n".join(lines)[:MAX_MESSAGE_CHARACTERS]
+    return replace(launch, facts=facts, stack=stack, message=whole, first_advice=replacing)

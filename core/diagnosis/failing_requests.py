@@ -51,6 +51,7 @@ def failing_notice(
     line, message = run.commonest or (run.line, "")
     advice, fixes = _advice_for(message, run, rules, servers, launch) if message else Advised()
     share = f"of {run.failed + run.answered:,} requests" if run.answered else "requests in a row"
+    share = "request" if run.failed + run.answered == 1 else share
     status = f" with HTTP {run.statuses.most_common(1)[0][0]}" if len(run.statuses) == 1 else ""
     evidence = [
         statuses_text(run.statuses),

@@ -53,7 +53,7 @@ def _refused_facts(flag: str, value: str | None, dialect: Dialect) -> dict[str, 
     elif flag in current:
         return found | {"flag_is_newer": "yes"}
     elif flag in known.removed.split():
-        return found | {"flag_was_removed": "yes"}
+        return found
     elif not (meant := _counterpart(flag, dialect) or ""):
         if owner := next((name for name in DIALECTS if flag in flags_of(name).current.split()), None):
             return found | {"flag_owner": settings_of(owner).title}

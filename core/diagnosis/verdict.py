@@ -140,8 +140,17 @@ class Verdict:
             self.expires = min(doubts)
             return None
         root = RootCauseSelector(self._incidents, self._numbers, self._processes).select()
+        root = root and self._with_caught_error(root)
         root = root and root_with_stacks(root, rule_of(root.incident).category, self._stacks)
         return root if root and (self.dialect or self.observed.watched or self._is_about_a_model(root)) else None
+
+    def _with_caught_error(self, root: RootCause) -> RootCause:
+        log = next((one for one in self.logs if one.source == root.incident.source), None)
+        chained = log.caught.chained_to(root.incident, log.matcher.servers) if log else root.incident
+        if chained is root.incident:
+            return root
+        own = {rank: chained if one is root.incident else one for rank, one in root.own.items()}
+        return replace(root, incident=chained, run=[chained], own=own)
 
     def _in_doubt(self, incident: Incident) -> bool:
         """True when the server may yet outlive it. A worker reports a failed call in the words of its death."""

@@ -180,6 +180,7 @@ DIALECT = Dialect(
         "fitt": "fit_target",
         "fitc": "fit_ctx",
         "dio": "direct_io",
+        "lm": "load_mode",
         "mm": "mmproj",
         "hff": "hf_file",
         "hft": "hf_token",

@@ -8,6 +8,7 @@ from inferwatch.core.dialects.dialect import (
     UVICORN_ANSWERED,
     UVICORN_FAILED,
     UVICORN_POLLED,
+    UVICORN_PROBE_FAILED,
     UVICORN_REFUSED,
     Code,
     Dialect,
@@ -87,7 +88,11 @@ DIALECT = Dialect(
     ),
     timings=(r"^Model init total -- (?P<weights_total>[\d.]+)s",),
     traffic=TrafficLines(
-        figures=(UVICORN_FAILED,), answered=UVICORN_ANSWERED, refused=UVICORN_REFUSED, own_polling=UVICORN_POLLED
+        figures=(UVICORN_FAILED,),
+        answered=UVICORN_ANSWERED,
+        refused=UVICORN_REFUSED,
+        probe_failed=UVICORN_PROBE_FAILED,
+        own_polling=UVICORN_POLLED,
     ),
     context_flag="max_seq_len",
     batch_flag="max_batch_size",

@@ -30,6 +30,7 @@ class FailureRun(Struct):
     answered: int = 0  # between its failures
     answered_since: int = 0
     has_unhandled: bool = False  # an exception reached the web server, which answers 500 on any route
+    has_failed_probe: bool = False  # on a route where no client can be to blame
 
     @property
     def failed(self) -> int:
@@ -42,6 +43,8 @@ class FailureRun(Struct):
 
     @property
     def counts(self) -> bool:
+        if self.has_failed_probe and self.has_unhandled and self.kinds and not (self.answered or self.answered_since):
+            return True
         own = sum(count for status, count in self.statuses.items() if status.startswith("5"))
         return is_failing(self.failed, min(self.failed, max(own, *self.kinds.values(), 0)), self.answered)
 
@@ -78,6 +81,9 @@ class FailedRequests:
 
     def note_unhandled(self, line: int, moment: Moment) -> None:
         self._run(line, moment).has_unhandled = True
+
+    def note_failed_probe(self, line: int, moment: Moment) -> None:
+        self._run(line, moment).has_failed_probe = True
 
     def note_message(self, message: str, line: int, moment: Moment, also_answered: bool = False) -> None:
         self._messages += 1

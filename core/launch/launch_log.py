@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
+from inferwatch.core.diagnosis.caught_errors import CaughtErrors
 from inferwatch.core.diagnosis.harmless import HarmlessErrors
 from inferwatch.core.diagnosis.incident import Incident, Kind
 from inferwatch.core.diagnosis.open_incidents import OpenIncidents
@@ -38,6 +39,7 @@ _NOT_ROUTINE = (
     "relaunch",
     "load-ends",
     "refused",
+    "probe-failed",
     "request-error",
     "memory",
     "more-memory",
@@ -66,6 +68,7 @@ class LaunchLog:
         self._model = CurrentModel(self.progress)
         self.requests = FailedRequests()
         self.sightings = Sightings()
+        self.caught = CaughtErrors()
         self.dumps = StackDumps()
         self._speaker: LogProcess | None = None
         self.is_settled = False  # the server has died, so what its leftovers print is no cause
@@ -135,6 +138,9 @@ class LaunchLog:
         if self.matcher.dialect and not any(marker.meaning == "flags" for marker in markers):
             for hit in self.rules.aside_hits("finding", shown.text.strip(), self.matcher.servers):
                 self.sightings.add(hit, number, subject)
+        if self.progress.phase != "serving":
+            for hit in self.rules.aside_hits("caught", shown.text.strip(), self.matcher.servers):
+                self.caught.add(hit, shown)
         if self.progress.phase != "serving" and line.message:
             if any(marker.meaning in _SHOWS_PROGRESS for marker in markers):
                 self.since_progress.clear()
@@ -256,6 +262,8 @@ class LaunchLog:
                 self._end_load(worked=True)
             case "refused" if self.progress.phase == "serving" and not stopped:
                 self.requests.note_status((search(marker.pattern, message) or {})["status"], number, moment)
+            case "probe-failed" if self.progress.phase == "serving" and not stopped:
+                self.requests.note_failed_probe(number, moment)
             case "request-error" if self.progress.phase == "serving" and not stopped:
                 groups = search(marker.pattern, message) or {}
                 self.requests.note_message(" ".join(groups.values()), number, moment, "also_answered" in groups)
@@ -330,10 +338,10 @@ class LaunchLog:
         incidents, weight, rule = self.incidents, incident.weight, incident.rule
         effect = rule and rule.effect
         messages = incident.chain[-1].messages
-        if incident.in_request and incident.phase == "serving" and len(messages) == len(incident.chain) == 1:
+        if incident.phase == "serving" and len(messages) == len(incident.chain) == 1:
             if messages[0].text.startswith(REQUEST_HEADING):
                 self.requests.note_unhandled(shown.number, self.moment)
-            else:
+            elif incident.in_request:
                 self.requests.note_message(messages[0].text, shown.number, self.moment)
         if _INTERRUPTED.match(incident.chain[-1].messages[0].text):
             incidents.discard(

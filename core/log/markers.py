@@ -16,7 +16,7 @@ Meaning = Literal[
     "echo", "other-server", "start", "fact", "flags", "phase", "progress", "loaded", "ready", "serving",
     "stop", "exiting", "exit-failed", "relaunch", "call-failed", "batch", "harmless-if-serving", "stop-if-serving",
     "unit-started", "stop-from-outside", "load-begins", "load-names", "load-ends",
-    "memory", "more-memory", "model-file", "timing", "refused", "request-error", "dump",
+    "memory", "more-memory", "model-file", "timing", "refused", "probe-failed", "request-error", "dump",
 ]  # fmt: skip
 
 # What shells, supervisors and Python say when someone asks any server to stop.
@@ -86,6 +86,7 @@ def _markers(dialect: Dialect | None) -> list[Marker]:
         "load-names": dialect.model_loads.names,
         "load-ends": dialect.model_loads.fails,
         "refused": dialect.traffic.refused,
+        "probe-failed": dialect.traffic.probe_failed,
         "harmless-if-serving": dialect.harmless_if_serving,
     }
     markers += [Marker(meaning, text) for meaning, text in own.items() if text]

@@ -80,7 +80,8 @@ def _loosen(pattern: str) -> str:
 def _wanted(rules: RuleBook, matcher: DialectMatcher) -> dict[str, int]:
     """The patterns that make a line worth reading, each with the number of lines above that bear on it."""
     alone = [marker.pattern for marker in matcher.markers if marker.meaning not in ("echo", "serving")]
-    alone += [pattern for rule in rules.aside_for("finding", matcher.servers) for pattern in rule.patterns]
+    for role in ("finding", "caught"):
+        alone += [pattern for rule in rules.aside_for(role, matcher.servers) for pattern in rule.patterns]
     failures = [rule for rule in rules.rules_for(matcher.servers) if rule.role not in ("noise", "fallback")]
     in_context = [pattern for rule in failures for pattern in rule.patterns]
     in_context += [marker.pattern for marker in matcher.markers if marker.meaning == "dump"]

@@ -13,6 +13,7 @@ from inferwatch.core.launch.flags import spelled
 from inferwatch.core.preflight.fit.command import VLLM, Command, Flags
 from inferwatch.core.preflight.problem import Problem, Remedy
 from inferwatch.core.preflight.servers import SERVERS, Server
+from inferwatch.core.rules.successors import is_whole, successors
 
 MOST_REPORTED = 20
 _FLAG = re.compile(r"(--?[A-Za-z][\w-]{0,100})((?:\.[^\s=]*)?)(=.*)?", re.DOTALL)
@@ -28,18 +29,20 @@ def unknown_flags(command: Command, known: Collection[str], name: str, is_comple
             title = f"{name} does not take a value after `=`, as in {typed}=…"
             remedy = Remedy(f"Put a space between {typed} and its value.", renamed={typed: flag})
         else:
-            title, remedy = f"{name} has no flag {typed}", _respelling(typed, flag, known)
+            title = f"{name} has no flag {typed}"
+            remedy = _succession(typed, command, known) or _respelling(typed, flag, known)
         yield Problem(rule="unknown-flag", certain=is_complete, title=title, remedies=(remedy,))
 
 
-def removed_flags(command: Command, removed: Mapping[str, str], name: str) -> Iterator[Problem]:
+def removed_flags(command: Command, removed: Mapping[str, str], known: Collection[str], name: str) -> Iterator[Problem]:
     """`removed` has the server's own hints, such as "use --image-processor-backend pil"."""
     for flag in dict.fromkeys(word.partition("=")[0] for word in command.arguments):
         if hint := removed.get(flag):
             is_plain = re.fullmatch(r"use(?: --[a-z-]+(?: [a-z]\w*)?)+", hint)
             others = dict(re.findall(r"(--[a-z-]+)(?: ([a-z]\w*))?", hint)) if is_plain else {}
-            is_whole = bool(others) or "--" not in hint
-            remedy = Remedy(f"Start without it: {hint}.", others, unset=(flag,) if is_whole else ())
+            is_all = bool(others) or "--" not in hint
+            hinted = Remedy(f"Start without it: {hint}.", others, unset=(flag,) if is_all else ())
+            remedy = (not is_all and _succession(flag, command, known)) or hinted
             yield Problem(rule="unknown-flag", certain=True, title=f"{name} no longer takes {flag}", remedies=(remedy,))
 
 
@@ -104,6 +107,17 @@ def _is_another_word(typed: str, close: str) -> bool:
     return bool(own - theirs and theirs - own) and not get_close_matches(
         "".join(sorted(own - theirs)), ["".join(sorted(theirs - own))], 1, 0.6
     )
+
+
+def _succession(typed: str, command: Command, known: Collection[str]) -> Remedy | None:
+    """For a removed flag whose successors this release has."""
+    changes = successors(typed, command.flags, DIALECTS[command.kind])
+    added = [change for change in changes if change.kind == "set"]
+    if not added or not all(change.name.partition(".")[0] in known for change in added):
+        return None
+    unset = (typed, *(change.name for change in changes if change.kind == "unset"))
+    say = f"Write {' '.join(map(str, added))} in place of {' and '.join(unset)}."
+    return Remedy(say, {one.name: one.value for one in added}, unset) if is_whole(changes) else Remedy(say)
 
 
 def _respelling(typed: str, flag: str, known: Collection[str]) -> Remedy:

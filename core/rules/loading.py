@@ -90,14 +90,16 @@ def _check_conditions(table: Rule | Advice) -> None:
 def _check_rule(rule: Rule, needs_match: bool) -> None:
     if needs_match and not rule.patterns and not (rule.role == "finding" and (rule.flags or rule.facts)):
         raise ValueError("it has no `match`")
-    if rule.role in ("cause", "vague", "fallback") and rule.category is None:
+    if rule.role in ("cause", "vague", "fallback", "caught") and rule.category is None:
         raise ValueError("it has no `category`")
+    if (rule.role == "caught") != bool(rule.shows_as):
+        raise ValueError('`shows_as` and the role "caught" need each other')
     if rule.role not in ("noise", "wrapper", "knock-on", "death", "request") and not rule.title:
         raise ValueError("it has no `title`")
     _check_servers(rule.servers)
     _check_conditions(rule)
-    if rule.stack:
-        patterns.compiled(rule.stack)
+    for pattern in (rule.stack or "", rule.shows_as.replace("{name}", "name")):
+        patterns.compiled(pattern)
 
     def matches(text: str) -> bool:
         lines = text.split("\n")

@@ -10,9 +10,10 @@ from inferwatch.core.launch.phases import Phase
 from inferwatch.core.snapshot import Category
 
 Role = Literal[
-    "cause", "vague", "death", "knock-on", "wrapper", "fallback", "warning", "noise", "finding", "stuck", "request"
-]
-ASIDE_ROLES = ("finding", "stuck", "request")  # they take no part in the verdict
+    "cause", "vague", "death", "knock-on", "wrapper", "fallback", "warning", "noise", "finding", "stuck", "request",
+    "caught",
+]  # fmt: skip
+ASIDE_ROLES = ("finding", "stuck", "request", "caught")  # they take no part in deciding the state
 # What the engine asks for when no line gives it a rule: a signal that ended a process, or something seen from outside.
 Occasion = Literal[
     "SIGKILL", "SIGKILL-with-free-ram", "SIGSEGV", "SIGILL", "SIGBUS", "SIGABRT", "other-signal", "rank-gone",
@@ -34,6 +35,7 @@ class Rule(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     effect: Effect | None = None
     used_for: Occasion | None = None
     overrides: tuple[str, ...] = ()
+    shows_as: str = ""
     servers: tuple[str, ...] = ()
     stack: str | None = None
     flags: tuple[str, ...] = ()

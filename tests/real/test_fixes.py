@@ -28,12 +28,14 @@ VLLM = {
     "batch below its sequences": ("flags-conflict", [*HALF_A_GIB, "--max-num-batched-tokens", "16", "--max-num-seqs", "64"]),
     "the message's own remedy": ("settings-refused", [*HALF_A_GIB, "--enable-per-request-metrics", "--disable-log-stats"]),
     "another server's flag": ("bad-argument", [*HALF_A_GIB, "--enable-metrics"]),
+    "removed flags": ("bad-argument", [*HALF_A_GIB, "--task", "generate", "--swap-space", "4", "--guided-decoding-backend", "xgrammar", "--disable-log-requests"]),
     "port in use": ("port-in-use", [*HALF_A_GIB, "--port", "BUSY"]),
 }  # fmt: skip
 LLAMA = {
     "port in use": ("llama-port-in-use|exit-code", ["--port", "BUSY"]),
     "mistyped flag": ("llama-bad-argument", ["--ctx-sise", "512"]),
     "another server's flag": ("llama-bad-argument", ["--max-model-len", "512"]),
+    "removed flag": ("llama-bad-argument", ["--draft-max", "4"]),
     "unknown cache type": ("llama-bad-argument", ["-ctk", "q3"]),
     "quantised cache without flash attention": (
         "llama-cache-needs-flash-attention|segfault",

@@ -8,7 +8,7 @@ from inferwatch.core.rules.versions import is_within
 from tests.sources.assumptions import advised_settings, message_patterns, metric_names
 
 # Written by Uvicorn, Gin or Rust's runtime on the server's behalf, or by a server that it embeds.
-BY_OTHERS = re.compile(r'application s|shutting down|uvicorn|http/|"post |\[gin|^\^error: |^llm engine')
+BY_OTHERS = re.compile(r'application s|shutting down|uvicorn|http/|"post |"get |\[gin|^\^error: |^llm engine')
 
 
 def settings_missing(checkouts):

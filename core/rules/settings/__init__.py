@@ -28,6 +28,9 @@ class ServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     tracker: str = "the server's issue tracker"  # where its bugs are reported
     unusual: tuple[str, ...] = ()  # flags that switch a less tried part on, which makes them suspects
     setting: tuple[Setting, ...] = ()
+    # For a removed "--flag" or "--flag value", the changes that keep its effect. VALUE is its value, {name} another
+    # flag's, and … one that the user has to write.
+    successors: dict[str, tuple[str, ...]] = {}
 
 
 class KnownFlags(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

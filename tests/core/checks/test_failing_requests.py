@@ -3,6 +3,7 @@ import pytest
 from inferwatch.api import diagnose_text
 from tests.support.serving_scene import ServingScene
 from tests.support.stage import READY
+from tests.support.vllm_logs import raw, text_of, traceback
 
 RULE = "requests-failing"
 
@@ -51,3 +52,36 @@ def test_diagnose_gives_it_with_the_commonest_message():
 )
 def test_diagnose_stays_quiet(lines):
     assert diagnose_text(READY + lines).warnings == ()
+
+
+def unhandled(route, who=""):
+    error = "AttributeError: '_IncludedRouter' object has no attribute 'path'"
+    lines = [
+        f'INFO:     127.0.0.1:5000 - "{route} HTTP/1.1" 500 Internal Server Error',
+        "ERROR:    Exception in ASGI application",
+        *traceback(error, "starlette/middleware/errors.py in __call__"),
+    ]
+    return text_of(raw(who, lines))
+
+
+@pytest.mark.parametrize("who", ["", "(APIServer pid=7) "])
+@pytest.mark.parametrize("route", ["GET /health", "GET /v1/models"])
+def test_one_exception_is_enough_where_no_client_can_be_to_blame(route, who):
+    verdict = diagnose_text(READY + unhandled(route, who))
+    (warning,) = verdict.warnings
+    assert (verdict.state, warning.rule) == ("ready", RULE)
+    assert warning.title.startswith("1 request failed: AttributeError") and "fastapi<0.137" in warning.advice[0]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [unhandled("POST /v1/completions"), unhandled("GET /health") + access(200), access(500, route="GET /health")],
+    ids=["a client's request", "answers follow", "no exception"],
+)
+def test_other_single_failures_are_not(lines):
+    assert diagnose_text(READY + lines).warnings == ()
+
+
+def test_exceptions_without_a_process_prefix_get_their_known_issue():
+    (warning,) = diagnose_text(READY + unhandled("POST /v1/completions") * 3).warnings
+    assert "fastapi<0.137" in warning.advice[0]

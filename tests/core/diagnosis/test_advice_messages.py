@@ -103,7 +103,7 @@ def triton_stops(reason):
         (text_of(starting(), [said(API, TOO_LONG, "WARNING")], ready(), fails(0, FAULT)), "--max-model-len 4096"),
         (llama("gguf_init_from_file: failed to open GGUF file '/m/a.gguf'", GAVE_UP), "may read it"),
         (llama("error: invalid argument: --draft-n-max"), "Did you mean --spec-draft-n-max"),
-        (llama('error while handling argument "--draft-min": the argument has been removed. use --spec-draft-n-min'), "Write --spec-draft-n-min"),
+        (llama('error while handling argument "--draft-min": the argument has been removed. use --spec-draft-n-min'), "--spec-draft-n-min …"),
         (triton("Invalid argument: instance group a of model a specifies invalid or unsupported gpu id 3."), "no card 3"),
         (triton("Internal: AttributeError: module 'model' has no attribute 'TritonPythonModel'"), "must define a class"),
         (triton("Internal: Failed to get the canonical path for /env.tar.gz."), "EXECUTION_ENV_PATH"),

@@ -30,6 +30,7 @@ IN_MESSAGES = [
     "memory.model_file",
     "timings",
     "traffic.refused",
+    "traffic.probe_failed",
     "traffic.error",
     "traffic.own_polling",
     "echo.line",

@@ -1,0 +1,34 @@
+"""What takes the place of a flag that a server has removed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from inferwatch.core.dialects.dialect import Dialect
+from inferwatch.core.launch.command_line import flag_name, is_checked_value
+from inferwatch.core.launch.flags import spelled
+from inferwatch.core.rules.changes import Change, parse_change
+from inferwatch.core.rules.settings import settings_of
+
+BY_HAND = "…"  # in a value that the user has to write
+
+
+def successors(flag: str, flags: Mapping[str, str], dialect: Dialect) -> list[Change]:
+    """The changes that keep its effect, besides leaving it out. `flags` are the launch's, with this one."""
+    name = flag_name(flag, dialect)
+
+    def filled(change: Change) -> Change:
+        if not (source := re.fullmatch(r"\{(\w+)\}|VALUE", change.value)):
+            return change
+        value = flags.get(source[1] or name, "")
+        is_usable = is_checked_value(value) and value != "True"  # as a flag without a value is read
+        return change._replace(value=value if is_usable else BY_HAND)
+
+    table = settings_of(dialect.name).successors
+    written = table.get(f"{spelled(name)} {flags.get(name)}", table.get(spelled(name), ()))
+    return [filled(change) for change in map(parse_change, written) if change]
+
+
+def is_whole(changes: list[Change]) -> bool:
+    return not any(BY_HAND in change.value for change in changes)

@@ -1,0 +1,78 @@
+"""A removed flag gives way to what took its place, in a log's advice and in `check`."""
+
+import shlex
+
+import pytest
+
+from inferwatch.api import diagnose_text
+from inferwatch.core.preflight.fit.command import read_command
+from inferwatch.core.preflight.flags import removed_flags, unknown_flags
+from inferwatch.core.rules.changes import parse_change
+from inferwatch.core.rules.settings import flags_of, settings_of
+from tests.support.server_logs import LOADING, llama
+
+VLLM, SGLANG = "vllm: error: unrecognized arguments: ", "sglang serve: error: "
+
+
+@pytest.mark.parametrize(
+    ("log", "settings", "unset"),
+    [
+        (f"{VLLM}--task embed", {"--runner": "pooling", "--convert": "embed"}, ("--task",)),
+        (f"{VLLM}--task auto --swap-space 4 --disable-log-requests", {}, ("--task", "--swap-space", "--disable-log-requests")),
+        (
+            f"{VLLM}--speculative-model [ngram] --num_speculative_tokens=5",
+            {"--speculative-config.method": "ngram", "--speculative-config.num_speculative_tokens": "5"},
+            ("--speculative-model", "--num_speculative_tokens"),
+        ),
+        (f"{SGLANG}unrecognized arguments: --cuda-graph-max-bs 16", {"--cuda-graph-max-bs-decode": "16"}, ("--cuda-graph-max-bs",)),
+        (f"{SGLANG}--disable-fast-image-processor was removed in SGLang 1.0; use x", {"--image-processor-backend": "pil"}, ("--disable-fast-image-processor",)),
+        ("+ llama-server -m m.gguf -dio\nerror: invalid argument: -dio", {"--load-mode": "dio"}, ("-dio",)),
+        ("+ llama-server -m m.gguf --mlock --load-mode mmap+mlock\nerror: invalid argument: --mlock", {}, ("--mlock",)),
+    ],
+)  # fmt: skip
+def test_one_fix_replaces_all_that_were_refused(log, settings, unset):
+    (fix,) = diagnose_text(log + "\n").cause.fixes
+    assert (fix.set, fix.unset) == (settings, unset)
+
+
+@pytest.mark.parametrize(
+    ("log", "successor"),
+    [
+        (VLLM + '--rope-scaling {"rope_type": "yarn"}', "--hf-overrides"),
+        (f"{VLLM}--guided-decoding-backend ]][[--trust-remote-code", "--structured-outputs-config.backend …"),
+        (f"{SGLANG}--enable-dp-attention was removed in SGLang 1.0; use x", "--attn-dp-size …"),
+    ],
+)
+def test_a_value_that_is_unknown_or_unfit_is_left_to_the_user(log, successor):
+    cause = diagnose_text(log + "\n").cause
+    assert successor in cause.advice[0] and cause.fixes == ()
+
+
+@pytest.mark.parametrize(("build", "settings"), [(9222, {"--no-mmap": ""}), (10900, {"--load-mode": "none"})])
+def test_advice_against_mapping_has_the_builds_own_flag(build, settings):
+    log = llama(LOADING, "load_tensors:        ROCm0 model buffer size = 72110.40 MiB", build=build)
+    stuck = next(one for one in diagnose_text(log).findings if one.rule == "stuck-mapping-weights")
+    assert stuck.fixes[0].set == settings
+
+
+@pytest.mark.parametrize("server", ["vllm", "sglang", "llama.cpp"])
+def test_the_newest_release_has_each_successor_and_lacks_what_it_replaces(server):
+    current, table = flags_of(server).current.split(), settings_of(server).successors
+    changes = [parse_change(text) for texts in table.values() for text in texts]
+    assert changes and all(change.name.partition(".")[0] in current for change in changes)
+    assert not {flag.partition(" ")[0] for flag in table} & set(current)
+
+
+@pytest.mark.parametrize(
+    ("known", "settings"), [(["--runner", "--convert"], {"--runner": "pooling", "--convert": "embed"}), ([], {})]
+)
+def test_check_gives_successors_that_the_installed_release_has(known, settings):
+    (problem,) = unknown_flags(read_command(shlex.split("vllm serve m --task embed")), known, "vLLM", True)
+    assert (problem.remedies[0].set, problem.remedies[0].unset) == (settings, ("--task",))
+
+
+def test_check_moves_the_size_of_attention_groups():
+    command = read_command(shlex.split("sglang serve --model-path m --dp 8 --enable-dp-attention"))
+    hints = {"--enable-dp-attention": "use --attn-dp-size <N> instead"}
+    (remedy,) = next(removed_flags(command, hints, ["--attn-dp-size"], "SGLang")).remedies
+    assert (remedy.set, remedy.unset) == ({"--attn-dp-size": "8"}, ("--enable-dp-attention", "--dp-size"))
