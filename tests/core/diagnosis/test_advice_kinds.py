@@ -230,7 +230,7 @@ def test_a_flag_is_recognised_by_its_name_in_prose():
 
 
 def test_the_words_to_search_for_tell_this_failure_from_others():
-    assert '"AssertionError prepare"' in advice(vllm("AssertionError", RUNNER + "prepare"))
+    assert '"AssertionError" "prepare"' in advice(vllm("AssertionError", RUNNER + "prepare"))
     wrapped = '"error loading llama server" error="llama runner process has terminated: GGML_ASSERT(rows) failed"'
     assert '"GGML_ASSERT(rows) failed"' in advice(ollama(logged(wrapped).replace("INFO", "ERROR")))
 

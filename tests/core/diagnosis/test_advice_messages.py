@@ -145,7 +145,7 @@ def test_pythons_own_modules_are_not_packages_to_upgrade():
 
 def test_an_error_is_called_unknown_only_if_no_advice_knows_its_message():
     assert "not a failure that we know" not in advice(vllm("TypeError: Descriptors cannot be created directly."))
-    assert 'for "OSError: Odd thing"' in advice(vllm("OSError: [Errno 200] Odd thing"))
+    assert 'for "OSError" "Odd thing"' in advice(vllm("OSError: [Errno 200] Odd thing"))
 
 
 @pytest.mark.parametrize(("ranks", "fewer"), [(1, None), (2, None), (4, "1"), (8, "2")])
@@ -163,7 +163,7 @@ def test_a_request_that_is_lost_between_the_stages_blames_the_pipeline_and_is_se
     lost = fails(0, "KeyError: 'cmpl-0a1b2c3d4e5f6a7b-0'", *frames)
     cause = diagnose_text(text_of(starting(pipeline_parallel_size=2), ready(), lost, gave_up())).cause
     assert cause.fixes[0].unset == ("--pipeline-parallel-size",)
-    assert '"KeyError: update_from_output"' in " ".join(cause.advice)
+    assert '"KeyError" "update_from_output"' in " ".join(cause.advice)
 
 
 def test_onednns_error_is_openvinos_only_under_openvino():

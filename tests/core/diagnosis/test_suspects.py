@@ -55,7 +55,7 @@ def test_an_optional_part_is_a_suspect_only_if_the_user_chose_it():
 def test_an_unknown_failure_says_so_with_the_words_to_search_for():
     said = advice("RuntimeError: widget 0x7f3a under /tmp/a/b is upside down", serving=True)
     assert said[0].startswith("This is not a failure that we know.")
-    assert '"RuntimeError: widget under is upside down"' in said[0]
+    assert '"RuntimeError: widget" "under" "is upside down"' in said[0]
 
 
 def test_a_native_librarys_last_words_are_quoted():
