@@ -5,7 +5,6 @@ from __future__ import annotations
 import ntpath
 import re
 from collections.abc import Sequence
-from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -40,11 +39,17 @@ def _search_words(text: str, stack: Sequence[str]) -> str:
     """To stand between quotes. A tracker looks for what is quoted as one phrase, so each gap closes them."""
     for wrapper in of_all(lambda dialect: dialect.before_reason):
         text = text.rpartition(wrapper)[2]
-    words = _SOURCE_PLACE.sub(r" / \1 / ", text[:1000]).replace('"', " ").split()
-    kept = [(at, word) for at, word in enumerate(words) if not _PARTICULAR.search(word)][:SEARCH_WORDS]
-    runs = groupby(enumerate(kept), lambda pair: pair[1][0] - pair[0])
-    phrases = [" ".join(word for _, (_, word) in run).strip(" .,:") for _, run in runs]
-    if len(kept) == 1 and stack:  # a bare "AssertionError" finds everything
+    runs: list[list[str]] = [[]]
+    kept = 0
+    # The slashes make a gap on each side of a source file's name.
+    for word in _SOURCE_PLACE.sub(r" / \1 / ", text[:1000]).replace('"', " ").split():
+        if _PARTICULAR.search(word):
+            runs.append([])
+        elif kept < SEARCH_WORDS:
+            runs[-1].append(word)
+            kept += 1
+    phrases = [" ".join(run).strip(" .,:") for run in runs]
+    if kept == 1 and stack:  # a bare "AssertionError" finds everything
         phrases.append(_place(stack).partition(" ")[0])
     return '" "'.join(phrase for phrase in phrases if any(map(str.isalpha, phrase)))
 

@@ -36,7 +36,8 @@ def removed_flags_advice(message: str, flags: Mapping[str, str], dialect: Dialec
     changes = [change for flag in removed for change in replaced[flag]]
     if not removed or removed[0] != refused[0] or (found["removed"] and not changes):  # the message says more
         return ()
-    these, left_out = "this flag" if len(removed) == 1 else "these flags", [Change("unset", flag) for flag in removed]
+    these = "this flag" if len(removed) == 1 else "these flags"
+    left_out = [Change("unset", flag) for flag in removed]
     if not changes:
         return (f"{{server}} has removed {these}: start {_marked(left_out)}, or go back to an earlier release.",)
     added = _marked([change for change in changes if change.kind == "set"], " ")

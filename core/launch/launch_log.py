@@ -138,10 +138,9 @@ class LaunchLog:
         if self.matcher.dialect and not any(marker.meaning == "flags" for marker in markers):
             for hit in self.rules.aside_hits("finding", shown.text.strip(), self.matcher.servers):
                 self.sightings.add(hit, number, subject)
-        if self.progress.phase != "serving":
+        if self.progress.phase != "serving" and line.message:
             for hit in self.rules.aside_hits("caught", shown.text.strip(), self.matcher.servers):
                 self.caught.add(hit, shown)
-        if self.progress.phase != "serving" and line.message:
             if any(marker.meaning in _SHOWS_PROGRESS for marker in markers):
                 self.since_progress.clear()
             self.since_progress.append(shown)

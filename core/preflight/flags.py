@@ -38,11 +38,11 @@ def removed_flags(command: Command, removed: Mapping[str, str], known: Collectio
     """`removed` has the server's own hints, such as "use --image-processor-backend pil"."""
     for flag in dict.fromkeys(word.partition("=")[0] for word in command.arguments):
         if hint := removed.get(flag):
-            is_plain = re.fullmatch(r"use(?: --[a-z-]+(?: [a-z]\w*)?)+", hint)
-            others = dict(re.findall(r"(--[a-z-]+)(?: ([a-z]\w*))?", hint)) if is_plain else {}
-            is_all = bool(others) or "--" not in hint
-            hinted = Remedy(f"Start without it: {hint}.", others, unset=(flag,) if is_all else ())
-            remedy = (not is_all and _succession(flag, command, known)) or hinted
+            say = f"Start without it: {hint}."
+            if "--" not in hint or re.fullmatch(r"use(?: --[a-z-]+(?: [a-z]\w*)?)+", hint):
+                remedy = Remedy(say, dict(re.findall(r"(--[a-z-]+)(?: ([a-z]\w*))?", hint)), unset=(flag,))
+            else:  # the hint names flags, but is no plain list of them
+                remedy = _succession(flag, command, known) or Remedy(say)
             yield Problem(rule="unknown-flag", certain=True, title=f"{name} no longer takes {flag}", remedies=(remedy,))
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import first_advice, without_log
-from tests.support.server_logs import NOT_FOUND, STAMP, sglang_says
-from tests.support.vllm_logs import OUT_OF_MEMORY, fails, said, starting, text_of, traceback, worker
+from tests.support.server_logs import NOT_FOUND, STAMP, sglang
+from tests.support.vllm_logs import OUT_OF_MEMORY, fails, said, starting, text_of, worker
 
 NO_OPERATOR = "AttributeError: '_OpNamespace' '_C' object has no attribute 'rms_norm'"
 TRITON = "Failed to import Triton kernels. Please make sure your triton version is compatible."
@@ -21,9 +21,8 @@ def kernels(reason, module="_C"):
 
 def sglang_after(skipped, architecture):
     error = f"ValueError: Model architectures ['{architecture}'] are not supported for now."
-    first, *rest = traceback(error, "sglang/srt/models/registry.py in _raise_for_unsupported")
-    warnings = [f"{STAMP}Ignore import error when loading sglang.srt.models.{one}" for one in skipped]
-    return sglang_says(*warnings, f"{STAMP}Scheduler hit an exception: {first}", *rest)
+    warnings = f"\n{STAMP}".join(f"Ignore import error when loading sglang.srt.models.{one}" for one in skipped)
+    return sglang(error, "sglang/srt/models/registry.py in _raise_for_unsupported", after=warnings)
 
 
 @pytest.mark.parametrize(
