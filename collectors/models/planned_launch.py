@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -72,10 +72,14 @@ class PlannedLaunch:
             return flags_of_variables(self.environment) | self.command.flags
         return flags_of_settings(self.settings, self.command.kind) | self.command.flags
 
+    @cached_property
+    def line(self) -> CommandLine:
+        dialect = DIALECTS[self.command.kind]
+        return CommandLine([dialect.programs[0], "serve", *self.command.arguments], dialect)
+
     def listed(self, flag: str) -> list[str]:
         """The values of a flag that takes several. The last time that it is given counts."""
-        dialect = DIALECTS[self.command.kind]
-        if typed := CommandLine([dialect.programs[0], "serve", *self.command.arguments], dialect).values_of(flag):
+        if typed := self.line.values_of(flag):
             return typed[-1]
         value = next((value for name, value in self.settings.items() if spelled(name) == flag), None) or []
         return [str(one) for one in value] if isinstance(value, list) else [str(value)]

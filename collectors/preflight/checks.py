@@ -205,7 +205,8 @@ def _check_port(read: Readings) -> Iterator[Outcome]:
         return
     port = whole_number(given.word("port", str(DIALECTS[read.kind].default_port)))
     if port is None or port > 65535:
-        raise (given.wrong if read.kind == LLAMA else given.refused)("port", "a number up to 65,535")
+        expected = "a number up to 65,535"
+        raise given.wrong("port", expected) if read.kind == LLAMA else given.refused("port", expected, "whole")
     yield from port_problems(name, port, read.launched, is_sure=True)
 
 

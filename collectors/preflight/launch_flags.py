@@ -17,14 +17,23 @@ from inferwatch.core.launch.json_flags import json_or_text
 from inferwatch.core.preflight import combinations, flags, keys, values
 from inferwatch.core.preflight.fit.command import VLLM
 from inferwatch.core.preflight.fit.llama.options import CACHE_TYPES
+from inferwatch.core.preflight.forms import Declared, form_problems
 from inferwatch.core.preflight.problem import Problem, Remedy
 from inferwatch.core.rules.meant_values import folded
+from inferwatch.core.rules.value_forms import joined_flags
 
 _CACHE_FLAGS = ("cache_type_k", "cache_type_v")
 _NO_VALUE = ("", "True", "False")  # as switches are read
 
 
 def flag_problems(read: Readings) -> Iterator[Problem]:
+    for problem in _problems(read):
+        if read.may_run_other_engine():
+            raise InputError("the model may be one for the server's diffusion engine, which has other flags")
+        yield problem
+
+
+def _problems(read: Readings) -> Iterator[Problem]:
     command = read.launch.command
     yield from combinations.stray_words(command)
     yield from combinations.lacking_companions(read.kind, read.flags, read.refuses)
@@ -43,7 +52,23 @@ def flag_problems(read: Readings) -> Iterator[Problem]:
         yield from _missing_modules(read, installed)
     if is_complete:
         for name in (name for name in read.flags.values if spelled(name) in known):
+            yield from _form_problems(read, name)
             yield from _value_problems(read, name)
+
+
+def _form_problems(read: Readings, name: str) -> Iterator[Problem]:
+    """Of the command's own words. The server reads each time that a flag is given."""
+    installed = read.installed()
+    forms = installed.forms if isinstance(installed, PythonServer) else None
+    declared = forms.of(name) if forms else Declared("json") if name in read.server.json_flags else None
+    if declared is None:
+        return
+    # We take no word for the value of a flag that is named like a switch, nor one that begins like a flag.
+    may_have_one = re.fullmatch(DIALECTS[read.kind].switches, name) or joined_flags(read.launch.command.arguments)
+    for words in read.launch.line.values_of(spelled(name)):
+        if words or not may_have_one:
+            is_older = forms and words and declared.form == "json" and forms.takes_older_json(words[0])
+            yield from form_problems(name, words, declared, read.server.amounts, is_sure=not is_older)
 
 
 def _value_problems(read: Readings, name: str) -> Iterator[Problem]:
@@ -55,6 +80,9 @@ def _value_problems(read: Readings, name: str) -> Iterator[Problem]:
         known = installed.keys.of(spelled(name))
         known += [key.replace("_", "-") for key in known if name in read.server.dashed_keys]
         yield from _where_set(read, name, keys.unknown_keys(name, table, known, installed.name, DIALECTS[read.kind]))
+        for key, word in ((key, word) for key, word in table.items() if isinstance(word, str)):
+            words = installed.key_values(spelled(name), key)
+            yield from _where_set(read, name, values.unknown_value(f"{name}.{key}", word, words, installed.name, True))
         return
     words = installed.values(name)
     if isinstance(installed, NativeServer) and name in _CACHE_FLAGS and not installed.may_have_type(value):

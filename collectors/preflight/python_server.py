@@ -20,7 +20,9 @@ from inferwatch.core.launch.flags import spelled
 from inferwatch.core.preflight.architecture import KnownModels
 from inferwatch.core.preflight.build import Build, Kernels
 from inferwatch.core.preflight.choices import DeclaredChoices
+from inferwatch.core.preflight.declarations import Declarations
 from inferwatch.core.preflight.fit.command import Flags
+from inferwatch.core.preflight.forms import DeclaredForms
 from inferwatch.core.preflight.keys import DeclaredKeys
 from inferwatch.core.preflight.packages import Demand
 from inferwatch.core.preflight.servers import Server
@@ -103,8 +105,16 @@ class PythonServer:
         return {flag: "".join(re.findall('"([^"]*)"', hint)) for flag, hint in _REMOVAL.findall(table)}
 
     @cached_property
+    def _declarations(self) -> Declarations:
+        return Declarations(self._flag_source, partial(self._source, self._server.choice_sources))
+
+    @cached_property
     def _declared(self) -> DeclaredChoices:
-        return DeclaredChoices(self._flag_source, partial(self._source, self._server.choice_sources))
+        return DeclaredChoices(self._declarations)
+
+    @cached_property
+    def forms(self) -> DeclaredForms:
+        return DeclaredForms(self._declarations)
 
     def values(self, flag: str) -> list[str]:
         """Each that the flag takes, and perhaps a few more. Empty if that is not known."""
@@ -117,6 +127,10 @@ class PythonServer:
     @cached_property
     def keys(self) -> DeclaredKeys:
         return DeclaredKeys(self._source(self._server.key_sources))
+
+    def key_values(self, flag: str, key: str) -> list[str]:
+        """Each that a key in the flag's JSON takes. Empty if that is not known."""
+        return self._declared.of_type(kind) if (kind := self.keys.type_of(flag, key)) else []
 
     def models(self) -> KnownModels:
         automatic = (
@@ -138,6 +152,9 @@ class PythonServer:
         """Whether this release has that one of the server's `refusals`."""
         pattern, text = self._server.refusals.get(name, ("", ""))
         return bool(pattern) and text in self._source([pattern])
+
+    def has_other_engine(self) -> bool:
+        return any(any(self._package.glob(pattern)) for pattern in self._server.other_engines)
 
     def triton_compiles(self) -> bool:
         return "Failed to find C compiler" in self._source(["runtime/build.py"], "triton")

@@ -110,28 +110,26 @@ def _wait(futures: Collection[Future[None]], patience_seconds: float) -> None:
 
 def _report(kind: str, found: Mapping[str, Sequence[Outcome]]) -> Report:
     unchecked = [one for outcomes in found.values() for one in outcomes if isinstance(one, Unchecked)]
-    problems = sorted(_distinct(found), key=lambda problem: not problem.certain)
     return Report(
         kind,
-        problems=tuple(problems),
+        problems=tuple(_distinct(found)),
         unchecked=tuple(Unchecked(one.what, one.why or "a problem above is in the way") for one in unchecked),
         is_blank=all(any(one.what == name for one in unchecked) for name in found),
     )
 
 
 def _distinct(found: Mapping[str, Sequence[Outcome]]) -> Iterator[Problem]:
-    """Several checks stumble over one broken file, and `fit` finds a shortage of cards or of RAM too."""
-    earlier: list[Problem] = []
-    for outcomes in found.values():
-        own = [one for one in outcomes if isinstance(one, Problem)]
-        for problem in own:
-            repeats = (one for one in earlier if one.rule == problem.rule and one.certain >= problem.certain)
-            if not any(_is_same(one, problem) for one in repeats):
-                yield problem
-        earlier += own
+    """The certain ones first. Several checks stumble over one file or value, and `fit` finds a shortage too."""
+    problems = [(name, one) for name, outcomes in found.items() for one in outcomes if isinstance(one, Problem)]
+    kept: list[tuple[str, Problem]] = []
+    for name, problem in sorted(problems, key=lambda pair: not pair[1].certain):
+        alike = ((check, one) for check, one in kept if one.rule == problem.rule)
+        if not any(_is_same(one, problem) or (one.rule in _FOUND_TWICE and check != name) for check, one in alike):
+            kept.append((name, problem))
+            yield problem
 
 
 def _is_same(one: Problem, other: Problem) -> bool:
     """Of two with one rule. The remedy for a value names its flag."""
     is_same_value = one.rule == "bad-value" and one.remedies == other.remedies
-    return one.title == other.title or one.rule in _FOUND_TWICE or is_same_value
+    return is_same_value or one.title.partition(" should be ")[0] == other.title.partition(" should be ")[0]

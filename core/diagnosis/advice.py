@@ -75,6 +75,7 @@ class AdviceContext(Struct, frozen=True, dict=True):
     environment: Mapping[str, str] = field(default_factory=dict)
     message: str = ""  # all that the error says, a line for each of its lines
     first_advice: tuple[str, ...] = ()  # worked out for this error, where no table could list it
+    corrections: tuple[Sentence, ...] = ()  # of a value that the launch gave, which may be more than a mark can hold
 
     @classmethod
     def of(cls, view: ServerView) -> AdviceContext:
@@ -252,6 +253,7 @@ class AdviceContext(Struct, frozen=True, dict=True):
 
 _KNOWN_ISSUE, _FIRST, _FOR_RULE, _OWN, _FOR_CATEGORY, _LAST = range(6)
 _GUESSES = ("unusual_flags", "suspect_flag", "suspect", "own_remedy")  # facts that an explained failure does without
+_CORRECTING = Advice(say=(), only=True)
 _UNKNOWN = ("unknown-exception", "unknown-error")
 
 
@@ -271,7 +273,7 @@ def _turn(advice: Advice, rule: Rule) -> int:
 
 
 def _said(advice: Advice, launch: AdviceContext) -> list[Sentence]:
-    said = list(filter(None, map(launch.sentence, advice.say)))
+    said = list(launch.corrections if advice is _CORRECTING else filter(None, map(launch.sentence, advice.say)))
     if said and advice.report:
         said[0] = said[0]._replace(text=f"{said[0].text} See {advice.report}")
     return said
@@ -287,6 +289,8 @@ def advise(rules: RuleBook, rule: Rule, launch: AdviceContext) -> Advised:
         for advice in rules.advice
         if advice.message in possible and _is_meant_for(advice, rule, launch)
     ]
+    if launch.corrections:  # without a change, they yield to the tables for this message
+        turns.append((_KNOWN_ISSUE if launch.corrections[0].changes else _FIRST, _CORRECTING))
     sentences: list[Sentence] = []
     is_final = is_known = is_recognised = False
     for turn, advice in sorted(turns, key=lambda pair: (pair[0], not pair[1].servers)):

@@ -8,9 +8,10 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from inferwatch.core.diagnosis.advice import NEAR_FRAMES, AdviceContext
+from inferwatch.core.diagnosis.advice import NEAR_FRAMES, AdviceContext, Sentence
 from inferwatch.core.diagnosis.advice_figures import derived_facts
 from inferwatch.core.diagnosis.incident import Incident
+from inferwatch.core.diagnosis.malformed_values import corrections_for
 from inferwatch.core.diagnosis.named_flags import flag_facts, suspect_flag_facts
 from inferwatch.core.diagnosis.own_remedy import remedy_facts
 from inferwatch.core.diagnosis.packages import package_facts
@@ -23,6 +24,7 @@ from inferwatch.core.launch.command_line import flag_name
 from inferwatch.core.launch.container_options import ContainerOptions
 from inferwatch.core.log.frames import stack_of_crash
 from inferwatch.core.matching.regex import regex
+from inferwatch.core.privacy.inert import one_line
 from inferwatch.core.rules.settings import settings_of
 
 MAX_MESSAGE_CHARACTERS = 16000
@@ -107,7 +109,8 @@ def with_error(launch: AdviceContext, incident: Incident, beside: Sequence[Incid
     refused = RefusedFlags(own_text, launch.flags, launch.dialect)
     facts |= refused.facts or flag_facts(own_text, launch.flags, facts, launch.dialect)
     facts |= refused_value_facts("\n".join(messages)[:MAX_MESSAGE_CHARACTERS], facts, launch.environment)
-    keys = RefusedKeys("\n".join(logged)[:MAX_MESSAGE_CHARACTERS], launch.dialect)
+    dumped = "\n".join(logged)[:MAX_MESSAGE_CHARACTERS]
+    keys = RefusedKeys(dumped, launch.dialect)
     if keys.flag:  # a saved log shows it nowhere else
         facts.setdefault(f"given.{flag_name(keys.flag, launch.dialect)}", "{}")
     facts |= remedy_facts(messages, launch.dialect)
@@ -127,4 +130,7 @@ def with_error(launch: AdviceContext, incident: Incident, beside: Sequence[Incid
     facts |= {name: value for name, value in known.items() if value}
     whole = "\n".join(lines)[:MAX_MESSAGE_CHARACTERS]
     failed = replace(launch, facts=facts, stack=stack, message=whole)
-    return replace(failed, first_advice=refused.advice(failed) or keys.advice(failed))
+    corrections = tuple(Sentence(one_line(say), changes) for say, changes in corrections_for(dumped, failed))
+    first_advice = () if corrections else refused.advice(failed) or keys.advice(failed)
+    failed = failed.knowing(is_malformed="yes" if corrections else None)
+    return replace(failed, first_advice=first_advice, corrections=corrections)

@@ -240,6 +240,7 @@ class Dialect(Struct, frozen=True, kw_only=True, eq=False):
     size_flags: dict[Axis, str] = {}  # their product is the number of ranks
     shared_ranks_flags: tuple[str, ...] = ()  # with one, replicas are groups within the tensor-parallel ranks
     switches: str = ""  # for `re`: flags that take no value, so that the word after one may be the model
+    negatable: str = ""  # for `re`: switches that may be on unasked, and that --no- before them turns off
     nodes_flag: str = ""
     node_flags: tuple[str, ...] = ()  # others that show a launch to span nodes
     remote_workers: dict[str, str] = {}  # with a flag at this value, the workers are not its children

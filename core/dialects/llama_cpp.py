@@ -228,6 +228,7 @@ DIALECT = Dialect(
     image=r"llama\.cpp:server.*",
     entry_point=("llama-server",),
     switches=r"no_\w{1,60}|jinja|mlock|metrics|embeddings?|verbose|swa_full|context_shift",
+    negatable="jinja|mmap|webui|warmup|cont_batching",
     uneven_split_flags=("tensor_split", "main_gpu"),
     main_settings=("file_type", "flash_attn", "cache_type_k", "cache_type_v", "ubatch_size", "threads"),
     variable_prefixes=("LLAMA_", "GGML_"),

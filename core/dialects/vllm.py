@@ -215,6 +215,7 @@ DIALECT = Dialect(
     example_command="vllm serve MODEL",
     size_flags={"tp": "tensor_parallel_size", "pp": "pipeline_parallel_size", "dp": "data_parallel_size"},
     switches=r"(?:no|enable|disable|skip|use|allow|trust|enforce|calculate)_\w{1,60}|headless|async_scheduling|log_error_stack",
+    negatable=r"enable_(?:prefix_caching|chunked_prefill)|async_scheduling",
     nodes_flag="nnodes",
     node_flags=("headless", "data_parallel_size_local", "data_parallel_start_rank", "data_parallel_rank"),
     remote_workers={"distributed_executor_backend": "ray"},

@@ -15,6 +15,7 @@ from inferwatch.core.launch.json_flags import with_changed_keys
 from inferwatch.core.launch.wrappers import find_server, with_variables
 from inferwatch.core.matching.regex import regex
 
+TRUTH_VALUES = ("true", "false", "1", "0")
 _OPTION = regex(r"--?[A-Za-z]")
 _BROKEN_OPTION = regex(rf"(?: {{1,9}}--|[{TYPOGRAPHIC_DASHES}]{{1,2}})[a-z]")  # a stray space, or a wrong dash
 _VALUE = regex(r"[\w/][\w.,:/+@-]{0,199}", re.ASCII)
@@ -61,22 +62,23 @@ class CommandLine:
         if len(part) > 1:  # a list, as in "--lora-modules a=/a b=/b"; or else the word may be the model
             return ("=" in part[-1] and not part[-1].startswith("{")) or self._has_named_the_model()
         is_switch = self._dialect.switches and re.fullmatch(self._dialect.switches, flag_name(part[0], self._dialect))
-        return not is_switch or word.lower() in ("true", "false")
+        return not is_switch or word.lower() in TRUTH_VALUES
 
     def _has_named_the_model(self) -> bool:
         first = next(part for part in self._parts if part != ["serve"])
         return not _OPTION.match(first[0]) or any(self._is(part, "--model") for part in self._parts)
 
     def _name(self, part: list[str]) -> str:
-        return flag_name(part[0], self._dialect) if _OPTION.match(part[0]) else ""
+        return flag_name(part[0].partition(" ")[0], self._dialect) if _OPTION.match(part[0]) else ""
 
     def _is(self, part: list[str], flag: str) -> bool:
         """That flag, or one of its keys."""
         return f"{self._name(part)}.".startswith(f"{flag_name(flag, self._dialect)}.")
 
     def values_of(self, flag: str) -> list[list[str]]:
-        """For each time that it is given."""
-        return [_values(part) for part in self._parts if self._is(part, flag)]
+        """For each time that it is given, as a word of its own or before an `=`."""
+        own = (part for part in self._parts if self._name(part) == flag_name(flag, self._dialect))
+        return [_values(part) for part in own if " " not in part[0].partition("=")[0]]
 
     def changed(
         self,
@@ -143,5 +145,5 @@ def _values(part: list[str]) -> list[str]:
 
 
 def _with_value(part: list[str], value: str) -> list[str]:
-    spelling, joined, _ = part[0].partition("=")
+    spelling, joined, _ = part[0].partition(" ")[0].partition("=")  # its value may be in the same word, after a space
     return [f"{spelling}={value}"] if joined and value else [spelling, *filter(None, [value])]

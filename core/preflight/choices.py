@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 
-from inferwatch.core.launch.flags import spelled
+from inferwatch.core.preflight.declarations import UNREADABLE, Declarations, keywords_of
 
 _CONVERTERS = ("type", "type_parser", "action")
-_UNREADABLE = (SyntaxError, ValueError, RecursionError)  # newer syntax than ours, or a name that defines itself
 
 
 class _NotListedError(ValueError):
@@ -19,31 +16,20 @@ class _NotListedError(ValueError):
 
 
 class DeclaredChoices:
-    def __init__(self, declarations: str, definitions: Callable[[], str]) -> None:
-        """`declarations` add the flags. `definitions` gives the rest of the lists and types that they name."""
-        self._source = cache(lambda: f"{declarations}\n{definitions()}")
-        self._calls: dict[str, ast.Call] = {}
-        self._fields: dict[str, list[ast.expr]] = {}
-        with suppress(*_UNREADABLE):
-            for node in ast.walk(ast.parse(declarations)):
-                self._note(node)
-
-    def _note(self, node: ast.AST) -> None:
-        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "add_argument":
-            self._calls |= {str(flag.value): node for flag in node.args if isinstance(flag, ast.Constant)}
-        elif isinstance(node, ast.ClassDef):
-            for field in node.body:
-                if isinstance(field, ast.AnnAssign) and isinstance(field.target, ast.Name):
-                    self._fields.setdefault(field.target.id, []).append(field.annotation)
+    def __init__(self, declarations: Declarations) -> None:
+        self._declarations = declarations
 
     def of(self, name: str) -> list[str]:
         """Empty if it takes any value, or if that cannot be told."""
-        with suppress(*_UNREADABLE):
-            call = self._calls.get(spelled(name))
-            if call and (listed := _choices_keyword(call)):
+        with suppress(*UNREADABLE):
+            if listed := _choices_keyword(self._declarations.call(name)):
                 return self._in_list(listed)
-            if call is None or any(keyword.arg is None for keyword in call.keywords):  # made from the field's type
-                return [value for field in self._fields.get(name, ()) for value in self._in_type(field)]
+            return [value for field in self._declarations.types(name) for value in self._in_type(field)]
+        return []
+
+    def of_type(self, annotation: str) -> list[str]:
+        with suppress(*UNREADABLE):
+            return self._in_type(ast.parse(annotation, mode="eval").body)
         return []
 
     def _in_type(self, node: ast.expr) -> list[str]:
@@ -80,14 +66,16 @@ class DeclaredChoices:
         raise _NotListedError
 
     def _definition(self, name: str) -> ast.expr:
-        found: list[str] = re.findall(rf"\n{name}(?:: [^=\n]+)? = (.*(?:\n[ \])}}].*)*)", self._source())
+        found: list[str] = re.findall(
+            rf"\n{name}(?:: [^=\n]+)? = (.*(?:\n[ \])}}].*)*)", self._declarations.whole_source()
+        )
         if len(found) != 1:
             raise _NotListedError
         return ast.parse(found[0], mode="eval").body
 
 
-def _choices_keyword(node: ast.expr) -> ast.expr | None:
-    keywords = {keyword.arg: keyword.value for keyword in node.keywords} if isinstance(node, ast.Call) else {}
+def _choices_keyword(node: ast.expr | None) -> ast.expr | None:
+    keywords = keywords_of(node)
     if any(ast.unparse(keywords[name]) not in ("str", "int") for name in _CONVERTERS if name in keywords):
         raise _NotListedError  # it may change the value before that is compared
     return keywords.get("choices")

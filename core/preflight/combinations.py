@@ -7,29 +7,37 @@ from collections.abc import Callable, Iterator
 from itertools import pairwise
 
 from inferwatch.core.dialects import DIALECTS
-from inferwatch.core.launch.command_line import flag_name
+from inferwatch.core.launch.command_line import TRUTH_VALUES, flag_name
 from inferwatch.core.launch.flags import TYPOGRAPHIC_DASHES, spelled, whole_number
 from inferwatch.core.preflight.fit.command import LLAMA, VLLM, Command, Flags
+from inferwatch.core.preflight.forms import Declared, form_problems, remedies_of
 from inferwatch.core.preflight.problem import Problem, Remedy
+from inferwatch.core.rules.value_forms import joined_flags, parting
 
 _PASTED_FLAG = re.compile(rf"[{TYPOGRAPHIC_DASHES}]{{1,2}}([a-z][\w-]{{3,80}})(?==|$)")
 _ALWAYS_SWITCHES = ("enforce_eager", "trust_remote_code", "jinja")  # older releases take a value after some others
 
 
 def stray_words(command: Command) -> Iterator[Problem]:
-    """A model without its flag, a value after a switch, a wrong dash, and a space after a line's backslash."""
+    """A model without its flag, a flag and value in one word, a value after a switch, a wrong dash or space."""
     dialect = DIALECTS[command.kind]
     if command.kind == LLAMA and command.arguments and re.fullmatch(r"[^-].*\.gguf", model := command.arguments[0]):
         title = "llama-server takes its model only after a flag"
         yield Problem(rule="unknown-flag", certain=True, title=title, remedies=(Remedy(f"Write -m before {model}."),))
+    if joined := joined_flags(command.arguments):
+        # Right after another flag, such a word may be a value.
+        is_sure = not any(
+            one.startswith("-") and not {" ", "="} & set(one) and joined_flags([word])
+            for one, word in pairwise(command.arguments)
+        )
+        title = f"{next(iter(joined))} and what follows it are one word"
+        yield Problem(rule="unknown-flag", certain=is_sure, title=title, remedies=remedies_of([parting(joined)]))
     for earlier, word in pairwise(command.arguments):
         name = flag_name(earlier, dialect)
         is_switch = earlier.startswith("--") and "=" not in earlier and re.fullmatch(dialect.switches, name)
-        if is_switch and word.lower() in ("true", "false"):
-            say = f"Write {earlier} alone to turn it on, and leave it out otherwise."
-            remedy = Remedy(say, {earlier: ""} if word.lower() == "true" else {})
-            title = f"{earlier} is a switch, and takes no {word} after it"
-            yield Problem(rule="bad-value", certain=name in _ALWAYS_SWITCHES, title=title, remedies=(remedy,))
+        if is_switch and word.lower() in TRUTH_VALUES:
+            declared = Declared("switch", has_opposite=re.fullmatch(dialect.negatable, name) is not None)
+            yield from form_problems(name, [word], declared, "", is_sure=name in _ALWAYS_SWITCHES)
         elif pasted := _PASTED_FLAG.match(word):
             typed, meant = pasted[0], f"--{pasted[1]}"
             title = f"{typed} begins with a typographic dash, as copied from a web page"

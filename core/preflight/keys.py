@@ -18,6 +18,7 @@ from inferwatch.core.rules.successors import is_whole
 
 MOST_REPORTED = 20
 _FORBIDS = re.compile(r"""extra=['"]forbid""")
+_VALIDATOR = re.compile(r"@field_validator\((.*)")
 _TAKES_OTHERS = re.compile(r"""extra=['"](?:allow|ignore)|alias=|model_validator\(mode=['"](?:before|wrap)""")
 
 
@@ -31,7 +32,22 @@ class DeclaredKeys:
 
     def of(self, flag: str) -> list[str]:
         """With those within them, as "a.b". Empty if it takes other keys too, or if that cannot be told."""
-        return self._of_class(next((name for name in self._definitions if is_class_of(name, flag)), ""), ())
+        return self._of_class(self._class_of(flag), ())
+
+    def type_of(self, flag: str, key: str) -> str | None:
+        """None unless Pydantic compares the value with it as it was given."""
+        node = self._definitions.get(self._class_of(flag))
+        if not isinstance(node, ast.ClassDef) or not self._refuses_others(node):
+            return None
+        classes = (
+            node,
+            *(self._definitions[name] for base in node.bases if (name := ast.unparse(base)) in self._definitions),
+        )
+        validators = (found for one in classes for found in _VALIDATOR.findall(ast.unparse(one)))
+        return None if any(repr(key) in one or "'*'" in one for one in validators) else self._fields(node).get(key)
+
+    def _class_of(self, flag: str) -> str:
+        return next((name for name in self._definitions if is_class_of(name, flag)), "")
 
     def _of_class(self, name: str, around: tuple[str, ...]) -> list[str]:
         node = self._definitions.get(name)

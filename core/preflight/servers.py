@@ -50,6 +50,9 @@ class Server(NamedTuple):
     refusals: dict[str, tuple[str, str]] = {}  # noqa: RUF012
     file_flags: tuple[FileFlag, ...] = ()
     extras: tuple[tuple[str, str, str], ...] = ()  # a flag, a pattern in its value, and the package that it imports
+    amounts: str = ""  # the pattern of what a flag that takes units reads, besides a plain number
+    json_flags: tuple[str, ...] = ()  # of a native program, whose source we cannot read
+    other_engines: tuple[str, ...] = ()  # with flags of their own; `serve` picks one for a model without a config.json
     takes_underscores: bool = True
     folds_values: bool = False  # some of its flags take any case, and dashes for underscores
 
@@ -89,6 +92,7 @@ SERVERS = {
                 "hermes", ("tool_parsers/__init__.py", "entrypoints/openai/tool_parsers/*.py")
             ),
         },
+        amounts=r"\d+\.\d+[kmgt]|\d+[kmgtKMGT]|(?i:auto)",
         folds_values=True,
         import_flags=("middleware", "logits_processors", "worker_extension_cls", "scheduler_cls"),
         quantisation_sources=("model_executor/layers/quantization/**/*.py", "config/*.py", "transformers_utils/*.py"),
@@ -110,6 +114,7 @@ SERVERS = {
         ),
         extras=(
             ("distributed_executor_backend", "^ray$", "ray"),
+            ("omni", ".", "vllm-omni"),
             ("load_format", "^runai_streamer", "runai-model-streamer"),
             ("load_format", "^fastsafetensors$", "fastsafetensors"),
             ("kv_transfer_config", '"LMCacheConnectorV1"', "lmcache"),
@@ -143,6 +148,8 @@ SERVERS = {
             FileFlag("ssl_certfile"),
             FileFlag("chat_template", r".+\.(?:jinja|json)"),
         ),
+        amounts=r"\d+(?:\.\d+)?[kMGT]|\d+[KMGT]i",
+        other_engines=("multimodal_gen",),
         takes_underscores=False,
     ),
     LLAMA: Server(
@@ -150,6 +157,7 @@ SERVERS = {
         default_host="127.0.0.1",
         known_flags=("--port", "--ctx-size"),
         value_hints={"split_mode": b"none,layer", "pooling": b"none,mean", "rope_scaling": b"none,linear"},
+        json_flags=("chat_template_kwargs", "json_schema"),
         refusals={"flash-attn-alone": ("", "value for --flash-attn")},
         file_flags=(
             *map(FileFlag, ("chat_template_file", "api_key_file", "grammar_file", "json_schema_file")),

@@ -7,8 +7,11 @@ from collections.abc import Callable, Collection, Iterator
 
 from inferwatch.core.launch.flags import spelled
 from inferwatch.core.preflight.fit.command import Flags
+from inferwatch.core.preflight.forms import remedies_of
 from inferwatch.core.preflight.problem import Problem, Remedy
+from inferwatch.core.rules.meant_numbers import meant_number
 from inferwatch.core.rules.meant_values import meant_value
+from inferwatch.core.rules.value_forms import writing
 
 _COUNTS_OF_TOKENS = ("ctx_size", "batch_size", "ubatch_size", "fit_ctx")
 _MOST_LISTED = 12
@@ -17,7 +20,7 @@ _MOST_LISTED = 12
 def choice_remedy(name: str, value: str, words: Collection[str]) -> Remedy:
     flag = spelled(name)
     if meant := meant_value(value, words):
-        return Remedy(f"Write {flag} {meant}.", {flag: meant})
+        return remedies_of([writing(flag, meant)])[0]
     listed = ", ".join(sorted(words)) if len(words) <= _MOST_LISTED else "the values that the server's --help lists"
     return Remedy(f"Give {flag} one of {listed}.")
 
@@ -35,8 +38,7 @@ def llama_value_problems(flags: Flags, refuses: Callable[[str], bool]) -> Iterat
         remedy = Remedy("Write --flash-attn on.", {"--flash-attn": "on"})
         yield Problem(rule="bad-value", certain=True, title="--flash-attn takes on, off or auto", remedies=(remedy,))
     for name in _COUNTS_OF_TOKENS:
-        if found := re.fullmatch(r"(\d{1,4})[kK]", flags.word(name), re.ASCII):
-            flag, meant = spelled(name), str(int(found[1]) * 1024)
+        flag, found = spelled(name), re.fullmatch(r"(\d{1,9})\D.{0,20}", flags.word(name), re.ASCII)
+        if found and (meant := meant_number(flag, found[0], is_whole=True)) and meant != found[1]:
             title = f"llama-server reads {flag} {found[0]} as {found[1]}"
-            remedy = Remedy(f"Write {flag} {meant}.", {flag: meant})
-            yield Problem(rule="bad-value", certain=False, title=title, remedies=(remedy,))
+            yield Problem(rule="bad-value", certain=False, title=title, remedies=remedies_of([writing(flag, meant)]))

@@ -13,7 +13,7 @@ _LEAST_START = 2
 
 
 def meant_value(value: str, choices: Collection[str]) -> str | None:
-    """The same in another spelling, the next larger size, the first that begins so, or a slip of the hand."""
+    """The same in another spelling, the next larger size, the first that begins or ends so, or a slip of the hand."""
     if least := whole_number(value):
         return next((one for one in choices if (whole_number(one) or 0) > least), None)  # sizes are listed in order
     typed, by_form = folded(value), {folded(one): one for one in choices}
@@ -22,6 +22,7 @@ def meant_value(value: str, choices: Collection[str]) -> str | None:
     # Another number is another generation, and no slip: llama4 does not mean llama3.
     number = "" if _bits(typed) else _digits(typed)
     kindred = [one for one in by_form if not number or number.startswith(_digits(one))]
+    longer += [one for one in by_form if one.endswith(f"_{typed}")]
     close = same or longer or get_close_matches(typed, kindred, 1, _LIKENESS)
     if bits := _bits(typed):  # of number types, the width counts more than the name
         close = [one for one in (*close, *by_form) if _bits(one) == bits]

@@ -117,3 +117,67 @@ def test_llama_servers_values(site):
     assert change(False, "-c", "32k") == {"--ctx-size": "32768"}
     words.append("error: unknown value for --flash-attn: '%s'")
     assert change(True, "-fa") == {"--flash-attn": "on"}
+
+
+@pytest.mark.parametrize(
+    ("words", "fixed"),
+    [
+        (["--max-num-seqs", "1k"], ["--max-num-seqs", "1024"]),
+        (["--max-num-batched-tokens=8,192"], ["--max-num-batched-tokens=8192"]),
+        (["--gpu-memory-utilization", "95%", "--max-model-len", "1k"], ["--gpu-memory-utilization", "0.95", "--max-model-len", "1k"]),
+        (["--enable-lora=false"], ["--no-enable-lora"]),
+        (["--enable-lora", "True"], ["--enable-lora"]),
+        (["-cc", "mode:3", "cudagraph_mode:NONE"], ["-cc", '{"mode": 3, "cudagraph_mode": "NONE"}']),
+        (["--speculative-config", '{"method": "n-gram"}'], ["--speculative-config", '{"method": "ngram"}']),
+    ],
+)  # fmt: skip
+def test_a_malformed_value_is_told_once_and_rewritten(site, words, fixed):
+    [fix] = site.only("bad-value", True, *words)["fixes"]
+    assert fix["command"] == site.command(*fixed)
+    assert "bad-value" not in [problem["rule"] for problem in site.check(words=fix["command"])["problems"]]
+
+
+def test_a_flag_in_one_word_with_its_value_is_parted(site):
+    [fix] = site.only("unknown-flag", True, "--seed 3", "--dtype half")["fixes"]
+    assert fix["command"] == site.command("--seed", "3", "--dtype", "half")
+
+
+@pytest.mark.parametrize("flag", ["--api-key", "--tensor-parallel-size"])
+def test_a_flag_whose_variable_was_empty_is_not_dropped(site, flag):
+    problem = site.only("bad-value", True, flag, "--seed", "1")
+    assert (problem["title"], problem["fixes"]) == (f"{flag} has no value", [])
+
+
+def test_each_form_that_the_server_reads_passes(site):
+    flags = ("--max-num-batched-tokens", "8K", "--max-num-seqs", "None", "--seed", "-1")
+    assert site.passes(*flags, "-cc", '{"cudagraph_mode": "full", "inductor_passes": {"size": 8k}}')
+
+
+def sglang(site):
+    site.venv.install("sglang", "1.0.1")
+    site.venv.write("sglang/multimodal_gen/__init__.py", "")
+    source = "add('--port', '--tp-size', '--model-path')\nclass Args:\n    context_length: A[int, Arg(type_parser=human_readable_int)]\n"
+    site.venv.write("sglang/srt/server_args.py", source)
+    program = site.venv.vllm.with_name("sglang")
+    program.write_text(site.venv.vllm.read_text())
+    program.chmod(0o755)
+    return [program, "serve", "--port", site.port, "--model-path"]
+
+
+def test_sglang_has_units_of_its_own(site):
+    launch = [*sglang(site), site.model, "--context-length"]
+    assert site.passes(words=[*launch, "4Ki"])
+    assert site.only("bad-value", True, words=[*launch, "4K"])["fixes"][0]["set"] == {"--context-length": "4096"}
+
+
+def test_the_flags_of_sglangs_diffusion_engine_are_not_judged_by_those_of_its_other(site):
+    launch, pipeline = sglang(site), site.folder / "pipeline"
+    pipeline.mkdir()
+    (pipeline / "model_index.json").write_text("{}")
+    answer = site.check(words=[*launch, pipeline, "--ulysses-degree", "1"])
+    assert answer["problems"] == [] and "diffusion" in answer["unchecked"][0]
+    assert site.only("unknown-flag", True, words=[*launch, site.model, "--ulysses-degree", "1"])
+
+
+def test_omni_needs_its_package(site):
+    assert "vllm-omni" in site.only("package-missing", True, "--omni")["title"]

@@ -13,6 +13,17 @@ import torch
 class EngineArgs:
     dtype: ModelDType = "auto"
     kv_cache_dtype: CacheDType = "auto"
+    max_num_seqs: int | None = None
+    max_num_batched_tokens: int | None = None
+    enable_lora: bool = False
+    compilation_config: CompilationConfig = None
+def _compute_kwargs(cls):
+    if contains_type(type_hints, bool):
+        kwargs[name]["action"] = argparse.BooleanOptionalAction
+    elif contains_type(type_hints, int):
+        human_readable_int_args = {"max_num_batched_tokens"}
+    elif contains_type(type_hints, float): ...
+group.add_argument("--seed", type=int)
 group.add_argument("--tensor-parallel-size", "-tp")
 group.add_argument(
     "--max-model-len", **kwargs
@@ -48,12 +59,14 @@ class PassConfig:
 @config
 class CompilationConfig:
     mode: int
-    cudagraph_mode: str
+    cudagraph_mode: Literal["NONE", "FULL"]
+    @field_validator("cudagraph_mode", mode="before")
+    def in_any_case(cls, value): ...
     pass_config: PassConfig
     inductor_passes: dict[str, str]
     splitting_names: ClassVar[list[str]]
 class _Draft:
-    method: str
+    method: Literal["ngram", "eagle", "mtp"] | None
 @config
 class SpeculativeConfig(_Draft):
     model: str

@@ -32,6 +32,11 @@ VLLM = {
     "several of other servers' flags": ("bad-argument", [*HALF_A_GIB, "--tp", "1", "--jinja", "--max-running-requests", "4"]),
     "removed keys": ("bad-argument", [*HALF_A_GIB, "-cc", '{"level": 0, "use_inductor": false, "pass_config": {"enable_noop": true}}']),
     "mistyped key": ("bad-argument", [*HALF_A_GIB, "-cc.mode=0", "-cc.cudagraph-mode=NONE"]),
+    "size with a unit": ("bad-argument", ["--kv-cache-memory-bytes", "512MiB"]),
+    "JSON without its quotes": ("bad-argument", [*HALF_A_GIB, "--override-generation-config", "temperature:0.6", "top_k:20"]),
+    "switch with a value": ("bad-argument", [*HALF_A_GIB, "--enable-prefix-caching=False"]),
+    "flag and value in one word": ("bad-argument", [*HALF_A_GIB, "--max-num-seqs 4"]),
+    "mistyped value of a key": ("bad-argument", [*HALF_A_GIB, "--structured-outputs-config", '{"backend": "xgramar"}']),
     "port in use": ("port-in-use", [*HALF_A_GIB, "--port", "BUSY"]),
 }  # fmt: skip
 LLAMA = {
@@ -41,6 +46,9 @@ LLAMA = {
     "several of vLLM's flags": ("llama-bad-argument", ["--served-model-name", "chat", "--max-model-len", "512"]),
     "vLLM's cache type": ("llama-bad-argument", ["-ctk", "fp8", "-ctv", "fp8"]),
     "flag without its value": ("llama-bad-argument", ["-fa", "--jinja"]),
+    "JSON without its quotes": ("llama-bad-argument", ["--chat-template-kwargs", "{enable_thinking:false}"]),
+    "switch with a value": ("llama-stray-word", ["--metrics", "true"]),
+    "flag and value in one word": ("llama-bad-argument", ["--ctx-size 512"]),
     "removed flag": ("llama-bad-argument", ["--draft-max", "4"]),
     "unknown cache type": ("llama-bad-argument", ["-ctk", "q3"]),
     "quantised cache without flash attention": (

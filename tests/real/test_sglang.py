@@ -31,6 +31,7 @@ print(json.dumps([choices, list(QUANTIZATION_METHODS)]))
 FAILURES = {
     "another server's flag": ("bad-argument", "--max-model-len 512"),
     "removed flag": ("bad-argument", "--disable-cuda-graph"),
+    "removed value": ("bad-argument", "--tool-call-parser qwen25"),
     "shortened type": ("bad-argument", "--dtype bf16"),
     "context beyond the model": ("sglang-context-too-long", "--context-length 9000"),
     "no room for the cache": ("sglang-no-room-for-cache", "--mem-fraction-static 0.001"),

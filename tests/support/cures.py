@@ -28,7 +28,7 @@ def without_log(value):
 
 def live(command, *parts, before=()):
     monitor = Monitor(builtin_rules())
-    found = events.ServerFound(time=1, pid=10, command=tuple(command.split()))
+    found = events.ServerFound(time=1, pid=10, command=tuple(command.split() if isinstance(command, str) else command))
     logged = events.LogData(time=2, data=text_of(*parts).encode())
     ending = (events.ServerExited(time=3, code=1), events.Tick(time=10))  # a verdict waits for last words
     for event in (events.LogOpened(time=1), found, *before, logged, *ending):

@@ -15,7 +15,9 @@ from inferwatch.core.errors import InputError
 from inferwatch.core.launch.flags import parse_command, spelled
 from inferwatch.core.launch.json_flags import json_or_text, with_keys_joined
 from inferwatch.core.launch.wrappers import dialect_of_image
+from inferwatch.core.preflight.forms import remedies_of, wrong_value
 from inferwatch.core.preflight.problem import Foreseen, Remedy
+from inferwatch.core.rules.value_forms import Form, corrections
 
 VLLM, SGLANG, LLAMA = "vllm", "sglang", "llama.cpp"
 _VLLM_ALIASES = {
@@ -160,7 +162,13 @@ def _flags(kind: str, arguments: Sequence[str]) -> dict[str, str]:
     for earlier, word in pairwise(words):  # the model may follow flags, where it is not taken for the value of one
         if not word.startswith("-") and (not earlier.startswith("-") or "=" in earlier) and "config" not in flags:
             flags.setdefault("model", word)
-    return flags
+    return {name: _as_vllm_amount(name, value) for name, value in flags.items()} if kind == SGLANG else flags
+
+
+def _as_vllm_amount(name: str, value: str) -> str:
+    """SGLang writes 4Ki and 1M for vLLM's 4K and 1m."""
+    found = re.fullmatch(r"(\d+[KMGT])i|([\d.]+[MGT])", value) if name.endswith(("_length", "_tokens")) else None
+    return (found[1] or found[2].lower()) if found else value
 
 
 def flags_of_settings(settings: Mapping[str, object], kind: str = VLLM) -> dict[str, str]:
@@ -194,8 +202,8 @@ class Flags:
             return None
         found = _AMOUNT.fullmatch(self.values[name].strip().replace("_", ""))
         if found is None:  # a number with a sign may have a meaning that we do not know
-            signed = re.fullmatch(r"[+-]\d+", self.values[name]) is not None
-            raise (self.wrong if signed else self.refused)(name, "a whole number such as 8, 32k or 32K")
+            is_signed = re.fullmatch(r"[+-]\d+", self.values[name]) is not None
+            raise self.wrong(name, "above 0") if is_signed else self.refused(name, "a whole number", "whole")
         number, suffix = found[1] or found[3], found[2] or found[4]
         power = "kmgt".index(suffix.lower()) + 1 if suffix else 0
         value = int(float(number) * (1024 if suffix.isupper() else 1000) ** power)
@@ -209,9 +217,9 @@ class Flags:
         except ValueError:
             if name == "gpu_memory_utilization" and self.values[name].lower().endswith("b"):
                 raise InputError("fit's own --gpu-memory goes before the launch: fit --gpu-memory 24GiB -- …") from None
-            raise self.refused(name, "a number") from None
+            raise self.refused(name, "a number", "number") from None
         if not 0 <= value <= most:
-            raise self.refused(name, f"from 0 to {most:,}")
+            raise self.refused(name, f"from 0 to {most:,}", "number")
         return value
 
     def table(self, name: str) -> dict[str, Any]:
@@ -221,14 +229,17 @@ class Flags:
         table = json_or_text(text)
         if not isinstance(table, dict):
             has_suffix = re.search(r"\d[kmgt]\b", text, re.IGNORECASE)  # vLLM takes 8k in some of its tables
-            raise (self.wrong if has_suffix else self.refused)(name, "a JSON object")
+            raise self.wrong(name, "a JSON object") if has_suffix else self.refused(name, "a JSON object", "json")
         return table
 
     def wrong(self, name: str, expected: str) -> InputError:
-        given = "without a value" if self.values[name] == "True" else repr(self.values[name][:60])
-        return InputError(f"{spelled(name)} should be {expected}, not {given}")
+        return InputError(wrong_value(spelled(name), " ".join(self._words(name)), expected))
 
-    def refused(self, name: str, expected: str, remedy: Remedy | None = None) -> Foreseen:
+    def _words(self, name: str) -> list[str]:
+        return [] if self.values[name] == "True" else [self.values[name]]
+
+    def refused(self, name: str, expected: str, form: Form = "text", remedy: Remedy | None = None) -> Foreseen:
         """A value that the server does not take either."""
-        remedy = remedy or Remedy(f"Correct {spelled(name)}, or start without it.", unset=(spelled(name),))
-        return Foreseen("bad-value", str(self.wrong(name, expected)), remedy)
+        said = corrections(spelled(name), self._words(name), form, expected=expected)
+        remedies = (remedy,) if remedy else remedies_of(said)
+        return Foreseen("bad-value", str(self.wrong(name, expected)), *remedies)

@@ -166,7 +166,7 @@ def dtype_bytes(flags: Flags, name: str) -> int | None:
     dtype = flags.word(name, "auto").lower()
     if dtype != "auto" and dtype not in DTYPE_BYTES:
         remedy = choice_remedy(name, flags.word(name), ("auto", *DTYPE_BYTES))
-        raise flags.refused(name, f"auto or one of {', '.join(DTYPE_BYTES)}", remedy)
+        raise flags.refused(name, f"auto or one of {', '.join(DTYPE_BYTES)}", remedy=remedy)
     return DTYPE_BYTES.get(dtype)
 
 

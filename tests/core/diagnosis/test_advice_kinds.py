@@ -58,7 +58,7 @@ def crashed(thread, file):
         (llama("llama_model_load: error loading model: key not found in model: a.b"), "convert it again", "mmproj"),
         (llama("ggml_vulkan: device Vulkan0 does not support 16-bit storage.", "main: exiting due to model loading error"), "--device none", "render group"),
         (llama("error: invalid argument: -zz"), "without -zz", "Did you mean"),
-        (refused("--speculative-config/-sc: Value a:b cannot be converted to <function loads at 0x1>."), "single quotes", "entrypoint"),
+        (refused("--speculative-config/-sc: Value mtp cannot be converted to <function loads at 0x1>."), "single quotes", "entrypoint"),
         (refused("--compilation-config/-cc: expected one argument"), "entrypoint", "single quotes"),
         (vllm("ValueError: The checkpoint has model type `newnet` but Transformers does not recognize it."), "pip install -U transformers", "regression"),
         (vllm("OSError: /m does not appear to have a file named preprocessor_config.json."), "base model", "LoRA"),

@@ -3,6 +3,7 @@
 import pytest
 
 from inferwatch.core.preflight.choices import DeclaredChoices
+from inferwatch.core.preflight.declarations import Declarations
 from inferwatch.core.rules.meant_values import meant_value
 
 DECLARATIONS = """
@@ -56,11 +57,11 @@ Twice = Literal["b"]
     ],
 )
 def test_only_a_plain_list_limits_a_flag(flag, values):
-    assert DeclaredChoices(DECLARATIONS, lambda: DEFINITIONS).of(flag) == values.split()
+    assert DeclaredChoices(Declarations(DECLARATIONS, lambda: DEFINITIONS)).of(flag) == values.split()
 
 
 def test_source_that_this_python_cannot_parse_limits_nothing():
-    assert DeclaredChoices(DECLARATIONS + "new syntax", lambda: DEFINITIONS).of("block_size") == []
+    assert DeclaredChoices(Declarations(DECLARATIONS + "new syntax", lambda: DEFINITIONS)).of("block_size") == []
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,7 @@ def _integer(flags: Flags, name: str, default: int) -> int:
     """As C reads one: "8k" is 8."""
     found = re.match(r"\s*[+-]?\d+", flags.values.get(name, str(default)), re.ASCII)
     if found is None or len(found[0]) > 20 or abs(int(found[0])) >= 1 << 31:
-        raise flags.refused(name, "a whole number")
+        raise flags.refused(name, "a whole number", "whole")
     return int(found[0])
 
 

@@ -1,0 +1,100 @@
+"""What to write where a flag's value has the wrong form. Both `check` and a launch's cause say it."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from inferwatch.core.privacy.secret_names import guards_access, names_a_secret
+from inferwatch.core.rules.changes import Change
+from inferwatch.core.rules.meant_numbers import meant_number
+
+Form = Literal["switch", "whole", "number", "json", "text"]
+EXPECTED: dict[Form, str] = {"whole": "a whole number", "number": "a number", "json": "JSON", "text": "a value"}
+_TRUE, _FALSE = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
+_VARIABLE = re.compile(r"\$[{(]?\w{1,60}[})]?")
+_TAKES_SEVERAL = re.compile(r"-(?:sizes|bs|buckets|ids)\b")
+_NUMBERS = re.compile(r"\[?\d{1,9}(?:, ?\d{1,9}){1,40}\]?")
+_CHOOSES_THE_CARDS = re.compile(r"--(?:model(?:-path)?|nnodes|[a-z]p-size|.*-parallel-size)")
+_JOINED = re.compile(r"(--?[A-Za-z][\w.-]{0,80}) {1,9}(\S.{0,1000})", re.DOTALL)
+_KEEPING_QUOTES = "check that no script or YAML file strips them"
+
+
+class Correction(NamedTuple):
+    say: str
+    changes: tuple[Change, ...] = ()
+
+
+def corrections(
+    flag: str, given: Sequence[str], form: Form, has_opposite: bool = False, expected: str = ""
+) -> list[Correction]:
+    """The opposite of a switch is the same with --no-. `expected` says more of a right value than its form does."""
+    words = given[1:] if given and given[0] == "=" else given
+    text = " ".join(words)
+    if form == "switch":
+        return [_of_a_switch(flag, text.strip("\"'").lower(), has_opposite)]
+    if _TAKES_SEVERAL.search(flag) and _NUMBERS.fullmatch(text):
+        return [Correction(f"Put spaces between the numbers: {flag} {' '.join(re.findall('[0-9]+', text))}.")]
+    if (meant := _meant(flag, words, form)) and [meant] != list(given):
+        say, changes = writing(flag, meant)
+        return [Correction(f"{say} Keep these quotes, and {_KEEPING_QUOTES}." if form == "json" else say, changes)]
+    return [Correction(_by_hand(flag, text, form, expected or EXPECTED[form])), *leaving_out(flag)]
+
+
+def writing(name: str, value: str) -> Correction:
+    """`name` is a flag, or a key in its JSON, as in --flag.key."""
+    flag, _, key = name.partition(".")
+    say = f"In {flag}, write {key}={value}." if key else f"Write {flag} {shlex.quote(value)}."
+    return Correction(say, (Change("set", name, value),))
+
+
+def leaving_out(flag: str) -> list[Correction]:
+    """Nothing, if the server would then run on other cards, or let more clients in."""
+    may_go = not (guards_access(flag) or _CHOOSES_THE_CARDS.fullmatch(flag))
+    return [Correction(f"Or start without {flag}.", (Change("unset", flag),))] if may_go else []
+
+
+def _meant(flag: str, words: Sequence[str], form: Form) -> str | None:
+    if form == "json":
+        from inferwatch.core.rules.meant_json import meant_json  # here: little else needs YAML
+
+        return meant_json(words)
+    return None if form == "text" else meant_number(flag, " ".join(words), form == "whole")
+
+
+def _by_hand(flag: str, text: str, form: Form, expected: str) -> str:
+    if not text.strip():
+        return f"Give {flag} a value. If a variable should stand after it, that is empty or not set."
+    if found := _VARIABLE.search(text):
+        return (
+            f"Nothing has expanded {found[0]} after {flag}: write its value. Single quotes and a container's list of "
+            "arguments keep it as it is, and Kubernetes expands only $(NAME), from the container's env."
+        )
+    if form == "json":
+        return f"Give {flag} JSON: put it in single quotes, with double quotes inside, and {_KEEPING_QUOTES}."
+    return f"The value of {flag} should be {expected}."
+
+
+def _of_a_switch(flag: str, value: str, has_opposite: bool) -> Correction:
+    lead = "A switch takes no value"
+    if value in _TRUE:
+        return Correction(f"{lead}: write {flag} alone.", (Change("set", flag),))
+    if value in _FALSE and has_opposite:
+        opposite = f"--{flag[5:]}" if flag.startswith("--no-") else f"--no-{flag[2:]}"
+        return Correction(f"{lead}: write {opposite} to turn it off.", (Change("set", opposite),))
+    if value in _FALSE:
+        return Correction(f"{lead}: start without {flag} to leave it off.", (Change("unset", flag),))
+    return Correction(f"{lead}: write {flag} alone to turn it on, and leave it out otherwise.")
+
+
+def joined_flags(words: Sequence[str]) -> dict[str, str]:
+    """Those that are one word with their value, as one item of a YAML list makes them."""
+    return {found[1]: found[2] for found in map(_JOINED.fullmatch, words) if found}
+
+
+def parting(joined: dict[str, str]) -> Correction:
+    say = f"Give {', '.join(list(joined)[:4])} and what follows as separate words; in a YAML list, each is an item."
+    is_plain = not any(names_a_secret(flag) or re.search(r"[\s\"']", value) for flag, value in joined.items())
+    return Correction(say, tuple(Change("set", flag, value) for flag, value in joined.items() if is_plain))
