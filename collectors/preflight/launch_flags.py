@@ -58,17 +58,19 @@ def _problems(read: Readings) -> Iterator[Problem]:
 
 def _form_problems(read: Readings, name: str) -> Iterator[Problem]:
     """Of the command's own words. The server reads each time that a flag is given."""
-    installed = read.installed()
+    installed, command = read.installed(), read.launch.command
     forms = installed.forms if isinstance(installed, PythonServer) else None
     declared = forms.of(name) if forms else Declared("json") if name in read.server.json_flags else None
     if declared is None:
         return
     # We take no word for the value of a flag that is named like a switch, nor one that begins like a flag.
-    may_have_one = re.fullmatch(DIALECTS[read.kind].switches, name) or joined_flags(read.launch.command.arguments)
+    may_have_one = re.fullmatch(DIALECTS[read.kind].switches, name) or joined_flags(command.arguments)
     for words in read.launch.line.values_of(spelled(name)):
         if words or not may_have_one:
             is_older = forms and words and declared.form == "json" and forms.takes_older_json(words[0])
-            yield from form_problems(name, words, declared, read.server.amounts, is_sure=not is_older)
+            is_stray = declared.form == "switch" and not set(words).isdisjoint(command.arguments)
+            is_sure = not is_older and (command.refuses_stray_words or not is_stray)
+            yield from form_problems(name, words, declared, read.server.amounts, is_sure)
 
 
 def _value_problems(read: Readings, name: str) -> Iterator[Problem]:

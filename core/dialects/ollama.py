@@ -13,7 +13,7 @@ DIALECT = Dialect(
     name="ollama",
     priority=5,
     signature=r"level=[A-Z]+ source=\w+\.go:\d+ msg=|\[GIN\] \d{4}/|OLLAMA_(?:HOST|MODELS)"
-    r"|\bollama (?:serve|runner|run)\b"
+    r"|\bollama (?:serve|runner|run)\b|\bollama\.service: "
     r"|llama runner process|^Error: (?:pull model|model requires more)|github\.com/ollama/ollama|\bollama\[\d+\]: "
     r"|^Error: listen tcp \S+: bind: |\broutes\.go:\d+: Listening on |\.ollama[/\\]id_ed25519"
     r"|(?:^(?:exec )?| spawning )\S*/ollama: ",

@@ -9,7 +9,8 @@ DIALECT = Dialect(
     priority=6,
     signature=r"\b(?:model_lifecycle|pinned_memory_manager|cuda_memory_manager|tritonserver|backend_model|python_be"
     r"|model_repository_manager)\.cc:\d+\]|TRITONBACKEND_|Triton Inference Server|\btritonserver\b"
-    r"|error: creating server: |\| UNAVAILABLE: (?:Internal|Not found|Invalid argument|Unavailable|Unsupported): ",
+    r"|triton_python_backend|error: creating server: "
+    r"|\| UNAVAILABLE: (?:Internal|Not found|Invalid argument|Unavailable|Unsupported): ",
     embeds=("tensorrt-llm", "vllm", "openvino"),
     # Only the container's banner: under mpirun, every rank prints Triton's own first lines.
     launch_start=(r"^== Triton Inference Server ==",),

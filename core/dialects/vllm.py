@@ -33,7 +33,7 @@ DIALECT = Dialect(
     r"|RayWorkerWrapper|Worker_[DPT]P\w+)[ )]"
     r"|Initializing an? (?:V[01] )?LLM engine|Automatically detected platform|File \"[^\"]*[/\\]vllm[/\\]"
     r"|^(?:usage: )?(?:vllm|api_server\.py)(?: \[-h\]|: error: )"
-    r"|exec: \"vllm\"|/bin/vllm: |vllm/vllm-openai"
+    r"|Engine core initialization failed|\bshm_broadcast\.py:\d|exec: \"vllm\"|/bin/vllm: |vllm/vllm-openai"
     r"|cannot import name '\w+' from 'vllm['.]|No module named 'vllm['.]"
     r"|vllm serve\b|vllm\.(?:entrypoints|engine|v1)\.|(?:INFO|ERROR"
     r"|WARNING) \d\d-\d\d \d\d:\d\d:\d\d \[?[\w/]+\.py:\d+\]",

@@ -26,7 +26,7 @@ def stray_words(command: Command) -> Iterator[Problem]:
         yield Problem(rule="unknown-flag", certain=True, title=title, remedies=(Remedy(f"Write -m before {model}."),))
     if joined := joined_flags(command.arguments):
         # Right after another flag, such a word may be a value.
-        is_sure = not any(
+        is_sure = command.refuses_stray_words and not any(
             one.startswith("-") and not {" ", "="} & set(one) and joined_flags([word])
             for one, word in pairwise(command.arguments)
         )
@@ -37,7 +37,8 @@ def stray_words(command: Command) -> Iterator[Problem]:
         is_switch = earlier.startswith("--") and "=" not in earlier and re.fullmatch(dialect.switches, name)
         if is_switch and word.lower() in TRUTH_VALUES:
             declared = Declared("switch", has_opposite=re.fullmatch(dialect.negatable, name) is not None)
-            yield from form_problems(name, [word], declared, "", is_sure=name in _ALWAYS_SWITCHES)
+            is_sure = name in _ALWAYS_SWITCHES and command.refuses_stray_words
+            yield from form_problems(name, [word], declared, "", is_sure)
         elif pasted := _PASTED_FLAG.match(word):
             typed, meant = pasted[0], f"--{pasted[1]}"
             title = f"{typed} begins with a typographic dash, as copied from a web page"

@@ -181,3 +181,9 @@ def test_the_flags_of_sglangs_diffusion_engine_are_not_judged_by_those_of_its_ot
 
 def test_omni_needs_its_package(site):
     assert "vllm-omni" in site.only("package-missing", True, "--omni")["title"]
+
+
+@pytest.mark.parametrize(("words", "certain"), [(["--enforce-eager", "true"], False), (["--enable-lora=true"], True)])
+def test_a_stray_word_may_pass_where_the_model_follows_a_flag(site, words, certain):
+    launch = [site.venv.python, "-m", "vllm.entrypoints.openai.api_server", "--model", site.model, "--port", site.port]
+    assert site.only("bad-value", certain, words=[*launch, *words])

@@ -98,6 +98,11 @@ class Command(NamedTuple):
     program: tuple[str, ...] = ()  # `vllm`, or `python -m MODULE`; empty where a wrapper decides which is meant
     unset: tuple[str, ...] = ()  # variables that it takes away, as in `env -u A vllm serve`
 
+    @property
+    def refuses_stray_words(self) -> bool:
+        """Unless the model comes first, vLLM takes one such word for it, and may go by --model all the same."""
+        return self.kind != VLLM or not "".join(self.arguments[:1]).startswith("-")
+
 
 def split_if_quoted(words: Sequence[str]) -> Sequence[str]:
     """The whole launch may be given as one word."""
