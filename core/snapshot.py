@@ -35,7 +35,7 @@ Category = Literal[
 # "alike": it failed by itself, in the origin's way. "suspect": it was silent while the others waited for it.
 Blame = Literal["origin", "alike", "knock-on", "suspect"]
 # Warnings under which "no failure so far" would mislead.
-RESTARTED, UNREADABLE = "restarted", "log-unreadable"
+RESTARTED, UNREADABLE, LAST_ERROR = "restarted", "log-unreadable", "last-error"
 REQUESTS_FAILING = "requests-failing"
 Limit = Literal[
     "idle", "headroom", "batch-limit", "kv-cache", "prefill", "decode", "host-cpu", "offloaded", "straggler", "stalled"

@@ -8,7 +8,7 @@ from inferwatch.core.dialects import dialect_named
 from inferwatch.core.formatting import format_duration
 from inferwatch.core.launch.phases import PHASE_WORDS
 from inferwatch.core.privacy.inert import inert, one_line
-from inferwatch.core.snapshot import RESTARTED, UNREADABLE, Cause, LogLine, Notice, ServerView
+from inferwatch.core.snapshot import LAST_ERROR, RESTARTED, UNREADABLE, Cause, LogLine, Notice, ServerView
 from inferwatch.outputs.launch_text import advice_lines, launch_lines
 from inferwatch.outputs.memory_text import memory_lines
 
@@ -32,9 +32,9 @@ def state_sentence(server: ServerView) -> str:
     if server.state == "stopped":
         return "STOPPED" + after(server.elapsed_seconds)
     if server.state == "starting":
-        in_doubt = any(warning.rule in (RESTARTED, UNREADABLE) for warning in server.warnings)
+        in_doubt = any(warning.rule in (RESTARTED, UNREADABLE, LAST_ERROR) for warning in server.warnings)
         doing = f", {PHASE_WORDS[server.phase]}" if server.phase else ""
-        if not doing and any(log.lines and log.ended for log in server.logs):
+        if not (doing or in_doubt) and any(log.lines and log.ended for log in server.logs):
             return "STARTING, as far as can be told: no line shows a phase, readiness or a failure"
         return f"STARTING{doing}" + ("" if in_doubt else "; no failure so far")
     return "UNKNOWN: no sign of a server starting, serving or failing"

@@ -20,7 +20,7 @@ from inferwatch.core.matching.patterns import search
 from inferwatch.core.privacy.inert import one_line
 from inferwatch.core.rules.book import RuleBook
 from inferwatch.core.rules.rule import Rule
-from inferwatch.core.snapshot import Blame, Cause, LogLine, Notice
+from inferwatch.core.snapshot import LAST_ERROR, Blame, Cause, LogLine, Notice
 from inferwatch.core.stacks.blame import with_cures
 
 
@@ -174,3 +174,9 @@ def warn(incident: Incident, launch: AdviceContext, rank: int | None, survived: 
         time=time,
         evidence=(quote(incident),),
     )
+
+
+def warn_of_last(incident: Incident, launch: AdviceContext, rank: int | None) -> Notice:
+    notice = warn(incident, launch.knowing(failed="yes"), rank, survived=False, time=None)
+    title = f"The log ends with an error, and does not show that a server died of it: {notice.title}"
+    return replace(notice, rule=LAST_ERROR, title=title)

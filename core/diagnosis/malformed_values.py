@@ -49,7 +49,9 @@ def corrections_for(message: str, launch: AdviceContext) -> list[Correction]:
 
 def _of_an_argument(names: list[str], why: str, launch: AdviceContext) -> list[Correction]:
     own = CommandLine.of_server(launch.command, launch.dialect)
-    given = {name: values[-1] for name in names if own and (values := own.values_of(name))}
+    typed = (word.partition("=")[0].replace("_", "-") for word in launch.command if word.startswith("--"))
+    shortened = [flag for flag in typed if len(flag) > 2 and names[0].startswith(flag)]
+    given = {name: values[-1] for name in (*names, *shortened[-1:]) if own and (values := own.values_of(name))}
     flag = _long_form(next(iter(given or names)), launch.dialect)
     if names_a_secret(flag) and not why.startswith("expected"):
         return []

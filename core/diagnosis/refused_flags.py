@@ -14,7 +14,7 @@ from inferwatch.core.privacy.secret_names import guards_access, names_a_secret
 from inferwatch.core.rules.changes import Change, marked
 from inferwatch.core.rules.meant_flags import meant_flag, owners_of
 from inferwatch.core.rules.settings import flags_of
-from inferwatch.core.rules.successors import BY_HAND, is_whole, replacing, successors
+from inferwatch.core.rules.successors import BY_HAND, replacing, successors
 
 MOST_FLAGS = 8
 _GOING_BACK = "Or go back to an earlier release."
@@ -48,7 +48,7 @@ class RefusedFlags:
         self._launch = flags
         self._given = {**parse_command(listed.split(), dialect.flag_aliases), **flags} if found else {}
         self._successors = {flag: successors(flag, self._given, dialect) for flag in self._flags}
-        gone = flags_of(dialect.name).removed.split() if self._is_unknown else ()
+        gone = flags_of(dialect.name).removed.split() if found and not found["removed"] else ()
         self._removed = [flag for flag in self._flags if self._successors[flag] or flag.replace("_", "-") in gone]
 
     def _is_newer(self, flag: str) -> bool:
@@ -86,7 +86,7 @@ class RefusedFlags:
     def advice(self, launch: AdviceContext) -> tuple[str, ...]:
         """One fix for all of them. Nothing for a single flag that was never the server's: the tables have that."""
         others = [flag for flag in self._flags if flag not in self._removed]
-        changes = [change for flag in self._removed for change in self._successors[flag]]
+        changes = possible_changes((change for flag in self._removed for change in self._successors[flag]), launch)
         if others and len(self._flags) > 1:
             respelled = {flag: change for flag in others if (change := self._respelled(flag))}
             if not any(self._is_newer(flag) or guards_access(flag) for flag in others if flag not in respelled):
@@ -98,6 +98,4 @@ class RefusedFlags:
         left_out = marked([Change("unset", flag) for flag in self._removed])
         if not changes:
             return (f"{{server}} has removed {these}: start {left_out}, or go back to an earlier release.",)
-        replaced = replacing(f"{{server}} has replaced {these}", self._removed, changes)
-        # The second shows only if the successors are set.
-        return (replaced, f"Start {left_out}.", _GOING_BACK) if is_whole(changes) else (replaced, _GOING_BACK)
+        return replacing(f"{{server}} has replaced {these}", self._removed, changes), _GOING_BACK

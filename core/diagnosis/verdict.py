@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from inferwatch.core.diagnosis.advice import AdviceContext
 from inferwatch.core.diagnosis.advice_figures import share_facts
 from inferwatch.core.diagnosis.capacity import capacity_facts, capacity_of
-from inferwatch.core.diagnosis.explanation import explain, rule_of, warn
+from inferwatch.core.diagnosis.explanation import explain, rule_of, warn, warn_of_last
 from inferwatch.core.diagnosis.failing_requests import failing_notice
 from inferwatch.core.diagnosis.findings import found_in
 from inferwatch.core.diagnosis.given_flags import with_given_flags
 from inferwatch.core.diagnosis.incident import Incident
+from inferwatch.core.diagnosis.last_error import last_error
 from inferwatch.core.diagnosis.memory import has_sizes_of_a_process, host_memory, with_logged_memory
 from inferwatch.core.diagnosis.observed import Observed
 from inferwatch.core.diagnosis.rank_views import device_panes, rank_panes
@@ -224,6 +225,14 @@ class Verdict:
         has_other_reason = failure is not None and failure.weight == "cause" and failure.category != "hang"
         return list(with_one_hang(warnings, self._rules, has_other_reason))
 
+    def finished_warnings(self) -> tuple[Notice, ...]:
+        """For logs that will not grow, whose last error has had no time to prove harmless or fatal."""
+        in_doubt = self.view.state in ("unknown", "starting")
+        if not (incident := next(filter(None, map(last_error, self.logs if in_doubt else ())), None)):
+            return self.view.warnings
+        notice = warn_of_last(incident, self._launch, self._numbers.rank_of(incident.process))
+        return (notice, *self.view.warnings)
+
     def _dumped_hang(self) -> Iterator[Notice]:
         if (stacks := self._stacks) and stacks.suspects and not self._root:
             rank = stacks.suspects[0] if len(stacks.suspects) == 1 else None
@@ -286,7 +295,7 @@ class Verdict:
         ranks = with_logged_memory(ranks, amounts, self._numbers)
         model = self._facts.get("model") or self._flags.get("model") or self._facts.get("model_name")
         capacity = capacity_of(self._facts, self._flags, self.dialect or dialect_named(None))
-        launch = self._advice_context(model, ranks, capacity)
+        self._launch = launch = self._advice_context(model, ranks, capacity)
         ended = self._clock.time_of(self.end)
         cause = explain(root, launch, workers, self.observed.deaths, len(logs) > 1, ended) if root else None
         in_host = host_memory(amounts)

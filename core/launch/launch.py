@@ -216,7 +216,8 @@ class Launch:
         """A verdict for each launch that these finished logs belong to."""
         views = []
         for group in by_launch(self._logs.current(now, ended=True)[0]):
-            view = with_durations(Verdict(self._rules, group, self._observed, now, Clock(now)), None, None)
+            verdict = Verdict(self._rules, group, self._observed, now, Clock(now))
+            view = replace(with_durations(verdict, None, None), warnings=verdict.finished_warnings())
             sources = {log.source for log in group}
             views.append(replace(view, logs=tuple(log for log in self._logs.views(now) if log.source in sources)))
         return views

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 
 from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.launch.flags import spelled
 from inferwatch.core.preflight.fit.command import Command
 from inferwatch.core.preflight.problem import Problem, Remedy
-from inferwatch.core.preflight.servers import SERVERS, Server
+from inferwatch.core.preflight.servers import SERVERS
 from inferwatch.core.privacy.secret_names import guards_access
 from inferwatch.core.rules.meant_flags import meant_flag, owners_of
-from inferwatch.core.rules.settings import settings_of
+from inferwatch.core.rules.settings import flags_of, settings_of
 from inferwatch.core.rules.successors import is_whole, successors
 
 MOST_REPORTED = 20
@@ -21,8 +21,7 @@ _FLAG = re.compile(r"(--?[A-Za-z][\w-]{0,100})((?:\.[^\s=]*)?)(=.*)?", re.DOTALL
 
 def unknown_flags(command: Command, known: Collection[str], name: str, is_complete: bool) -> Iterator[Problem]:
     """`name` is the installed server's. The list is not complete where a plugin can add to it."""
-    server = SERVERS[command.kind]
-    for typed, flag, is_joined in list(_refused(command.arguments, known, server))[:MOST_REPORTED]:
+    for typed, flag, is_joined in list(_refused(command, known))[:MOST_REPORTED]:
         if is_joined and flag in known:
             title = f"{name} does not take a value after `=`, as in {typed}=…"
             remedy = Remedy(f"Put a space between {typed} and its value.", renamed={typed: flag})
@@ -56,9 +55,9 @@ def unknown_settings(
         yield Problem(rule="unknown-flag", certain=is_complete, title=title, remedies=(remedy,))
 
 
-def _refused(arguments: Sequence[str], known: Collection[str], server: Server) -> Iterator[tuple[str, str, bool]]:
+def _refused(command: Command, known: Collection[str]) -> Iterator[tuple[str, str, bool]]:
     """Each as typed, as the server reads it, and whether its value follows an `=`."""
-    seen = set()
+    seen, arguments, server = set(), command.arguments, SERVERS[command.kind]
     for earlier, word in zip(("", *arguments), arguments, strict=False):
         if word == "--":
             return
@@ -67,7 +66,7 @@ def _refused(arguments: Sequence[str], known: Collection[str], server: Server) -
         is_long = word.startswith("--")
         flag = found[1].replace("_", "-") if is_long and server.takes_underscores else found[1]
         if server.package:
-            is_taken = _argparse_takes(flag, known) or " " in word
+            is_taken = (_argparse_takes(flag, known) and not _is_outgrown(flag, known, command.kind)) or " " in word
         else:  # a linker keeps "-fit" as the end of "--fit", and a value may begin with a dash
             is_listed = any(one.endswith(flag + found[2]) for one in known)
             is_taken = (is_listed and not found[3]) or (earlier.startswith("-") and not is_long)
@@ -84,6 +83,12 @@ def _argparse_takes(flag: str, known: Collection[str]) -> bool:
     return any(one.startswith(starts) for one in (*known, "--help"))
 
 
+def _is_outgrown(flag: str, known: Collection[str], kind: str) -> bool:
+    """A removed flag that is now only the start of several others, as --device is."""
+    is_ambiguous = flag not in known and sum(one.startswith(flag) for one in known) > 1
+    return is_ambiguous and flag in flags_of(kind).removed.split()
+
+
 def _succession(typed: str, command: Command, known: Collection[str]) -> Remedy | None:
     """For a removed flag whose successors this release has."""
     changes = successors(typed, command.flags, DIALECTS[command.kind])
@@ -97,7 +102,8 @@ def _succession(typed: str, command: Command, known: Collection[str]) -> Remedy 
 
 def _respelling(typed: str, flag: str, known: Collection[str], command: Command) -> Remedy:
     name, dot, keys = flag.partition(".")
-    if meant := meant_flag(name, known, DIALECTS[command.kind], command.flags):
+    meant = meant_flag(name, known, DIALECTS[command.kind], command.flags)
+    if meant and not _is_outgrown(name, known, command.kind):
         return Remedy(f"Write {meant}{dot}{keys}.", renamed={typed: meant + dot + keys})
     if guards_access(flag):
         return Remedy(f"Replace {typed} with this release's flag for that, which its --help lists.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from decimal import Decimal
 
-_SHARE = re.compile(r"utilization|fraction")
+_SHARE = re.compile(r"memory-u|mem-f|fraction")
 _FLAGS_UNIT = re.compile(r"(?<=-)(?:(?P<unit>[kmg])i?b|bytes)$")
 _WRITTEN = re.compile(
     r"(?P<number>\d{1,15}(?:\.\d{1,15})?(?:e\+?\d\d?)?) ?(?:(?P<percent>%)|(?P<unit>[kmgt])i?(?P<bytes>b)?)?",

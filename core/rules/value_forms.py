@@ -17,7 +17,7 @@ _TRUE, _FALSE = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
 _VARIABLE = re.compile(r"\$[{(]?\w{1,60}[})]?")
 _TAKES_SEVERAL = re.compile(r"-(?:sizes|bs|buckets|ids)\b")
 _NUMBERS = re.compile(r"\[?\d{1,9}(?:, ?\d{1,9}){1,40}\]?")
-_CHOOSES_THE_CARDS = re.compile(r"--(?:model(?:-path)?|nnodes|[a-z]p-size|.*-parallel-size)")
+_CHOOSES_THE_CARDS = re.compile(r"--(?:model(?:-path)?|nnodes|[a-z]p-size|.*-parallel(?:-size)?)")
 _JOINED = re.compile(r"(--?[A-Za-z][\w.-]{0,80}) {1,9}(\S.{0,1000})", re.DOTALL)
 _KEEPING_QUOTES = "check that no script or YAML file strips them"
 

@@ -98,6 +98,7 @@ def test_any_text_gives_json_or_nothing(text):
     ("flags", "error", "fixed"),
     [
         ("--cpu-offload-gb 10G", ARGUMENT.format("--cpu-offload-gb", "invalid float value: '10G'"), "--cpu-offload-gb 10"),
+        ("--gpu-memory-util 90%", ARGUMENT.format("--gpu-memory-utilization", "invalid float value: '90%'"), "--gpu-memory-util 0.9"),
         ("-tp = 2 --seed 1", ARGUMENT.format("--tensor-parallel-size/-tp", "invalid int value: '='"), "-tp 2 --seed 1"),
         ("--max-model-len=1.5K", ARGUMENT.format("--max-model-len", "Decimals are not allowed with binary suffixes"), "--max-model-len=1536"),
         ("-sc method:mtp n:3", ARGUMENT.format("--speculative-config/-sc", NOT_JSON.format("method:mtp")), """-sc '{"method": "mtp", "n": 3}'"""),

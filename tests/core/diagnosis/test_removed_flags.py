@@ -27,6 +27,7 @@ VLLM, SGLANG = "vllm: error: unrecognized arguments: ", "sglang serve: error: "
         ),
         (f"{SGLANG}unrecognized arguments: --cuda-graph-max-bs 16", {"--cuda-graph-max-bs-decode": "16"}, ("--cuda-graph-max-bs",)),
         (f"{SGLANG}--disable-fast-image-processor was removed in SGLang 1.0; use x", {"--image-processor-backend": "pil"}, ("--disable-fast-image-processor",)),
+        ("vllm serve: error: ambiguous option: --device could match --device-ids, --device-memory-utilization", {}, ("--device",)),
         ("+ llama-server -m m.gguf -dio\nerror: invalid argument: -dio", {"--load-mode": "dio"}, ("-dio",)),
         ("+ llama-server -m m.gguf --mlock --load-mode mmap+mlock\nerror: invalid argument: --mlock", {}, ("--mlock",)),
     ],
@@ -95,3 +96,15 @@ def test_no_refused_spelling_stays_in_the_corrected_command(refused, changed):
     launch = "vllm serve m --kv-cache-memory-bytes 4G"
     cause = live(f"{launch} {refused}", [f"vllm: error: unrecognized arguments: {refused}"])
     assert cause.fixes[0].command == tuple(f"{launch} {changed}".split())
+
+
+@pytest.mark.parametrize(("known", "refused"), [(["--device-ids", "--device-memory-utilization"], True), (["--device", "--device-ids"], False)])  # fmt: skip
+def test_check_knows_a_removed_flag_that_is_the_start_of_several(known, refused):
+    problems = unknown_flags(read_command(["vllm", "serve", "m", "--device", "cuda"]), known, "vLLM", True)
+    assert [problem.remedies[0].unset for problem in problems] == [("--device",)] * refused
+
+
+def test_a_successor_that_this_release_lacks_costs_the_others_nothing():
+    banner = "INFO 03-09 10:15:42 [api_server.py:1] vLLM API server version 0.13.0"
+    log = f"{banner}\n{VLLM}--task embed --log-config-file log.json\n"
+    assert diagnose_text(log).cause.fixes[0].set == {"--runner": "pooling", "--convert": "embed"}
