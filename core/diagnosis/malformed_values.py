@@ -10,6 +10,7 @@ from inferwatch.core.diagnosis.refused_fields import field_corrections
 from inferwatch.core.dialects.dialect import Dialect
 from inferwatch.core.launch.command_line import TRUTH_VALUES, CommandLine, flag_name, is_checked_value
 from inferwatch.core.launch.flags import spelled
+from inferwatch.core.launch.wrappers import find_server
 from inferwatch.core.matching.regex import regex
 from inferwatch.core.privacy.secret_names import names_a_secret
 from inferwatch.core.rules.changes import Change
@@ -82,18 +83,18 @@ def _is_checked(change: Change) -> bool:
 
 def _of_stray_words(refused: str, launch: AdviceContext) -> list[Correction]:
     """The message does not show where one word ends and what stands before it, so this needs the command."""
-    own = launch.command
-    joined = {flag: value for flag, value in joined_flags(own).items() if f"{flag} {value}" in refused}
-    if joined:
+    own, dialect = server.command if (server := find_server(launch.command)) else (), launch.dialect
+    joined = joined_flags(own)
+    if any(f"{flag} {value}" in refused for flag, value in joined.items()):  # it may name only the first
         return [parting(joined)]
-    words = refused.split()
-    if not all(word.lower() in TRUTH_VALUES for word in words):
+    words, said = refused.split(), []
+    if not all(word.rpartition("=")[2].lower() in TRUTH_VALUES for word in words):
         return []
-    said, dialect = [], launch.dialect
     for earlier, word in pairwise(own):
-        name = flag_name(earlier, dialect)
-        is_switch = re.fullmatch(dialect.switches, name) or own.count(word) == 1
-        if word in words and earlier.startswith("--") and "=" not in earlier and is_switch:
-            said += corrections(spelled(name), [word], "switch", re.fullmatch(dialect.negatable, name) is not None)
+        flag, is_joined, value = word.partition("=") if "=" in word else (earlier, "", word)
+        name = flag_name(flag, dialect)
+        is_switch = re.fullmatch(dialect.switches, name) or (not is_joined and own.count(word) == 1)
+        if word in words and flag.startswith("--") and "=" not in flag and is_switch:
+            said += corrections(spelled(name), [value], "switch", re.fullmatch(dialect.negatable, name) is not None)
     changes = tuple(change for one in said for change in one.changes)
     return [Correction(" ".join(one.say for one in said), changes)] if said else []

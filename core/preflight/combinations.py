@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.launch.command_line import TRUTH_VALUES, flag_name
@@ -25,11 +25,7 @@ def stray_words(command: Command) -> Iterator[Problem]:
         title = "llama-server takes its model only after a flag"
         yield Problem(rule="unknown-flag", certain=True, title=title, remedies=(Remedy(f"Write -m before {model}."),))
     if joined := joined_flags(command.arguments):
-        # Right after another flag, such a word may be a value.
-        is_sure = command.refuses_stray_words and not any(
-            one.startswith("-") and not {" ", "="} & set(one) and joined_flags([word])
-            for one, word in pairwise(command.arguments)
-        )
+        is_sure = command.refuses_stray_words and not _may_be_a_value(command)
         title = f"{next(iter(joined))} and what follows it are one word"
         yield Problem(rule="unknown-flag", certain=is_sure, title=title, remedies=remedies_of([parting(joined)]))
     for earlier, word in pairwise(command.arguments):
@@ -48,6 +44,14 @@ def stray_words(command: Command) -> Iterator[Problem]:
             remedy = Remedy("Delete the space after the backslash that ends a line of the command.")
             title = f"the command has the stray word {word.partition('=')[0]!r}"
             yield Problem(rule="unknown-flag", certain=False, title=title, remedies=(remedy,))
+
+
+def _may_be_a_value(command: Command) -> bool:
+    """Of the first word that has a flag and its value. A flag of a Python server may take any number of words."""
+    earlier = list(takewhile(lambda word: not joined_flags([word]), command.arguments))
+    return any(
+        word.startswith("-") and "=" not in word for word in (earlier[-1:] if command.kind == LLAMA else earlier)
+    )
 
 
 def lacking_companions(kind: str, flags: Flags, refuses: Callable[[str], bool]) -> Iterator[Problem]:

@@ -6,14 +6,17 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from inferwatch.core.dialects import DIALECTS
+from inferwatch.core.launch.command_line import flag_name
 from inferwatch.core.launch.flags import spelled
 from inferwatch.core.preflight.fit.command import Command
+from inferwatch.core.preflight.forms import remedies_of
 from inferwatch.core.preflight.problem import Problem, Remedy
 from inferwatch.core.preflight.servers import SERVERS
 from inferwatch.core.privacy.secret_names import guards_access
 from inferwatch.core.rules.meant_flags import meant_flag, owners_of
 from inferwatch.core.rules.settings import flags_of, settings_of
 from inferwatch.core.rules.successors import is_whole, successors
+from inferwatch.core.rules.value_forms import corrections
 
 MOST_REPORTED = 20
 _FLAG = re.compile(r"(--?[A-Za-z][\w-]{0,100})((?:\.[^\s=]*)?)(=.*)?", re.DOTALL)
@@ -24,7 +27,7 @@ def unknown_flags(command: Command, known: Collection[str], name: str, is_comple
     for typed, flag, is_joined in list(_refused(command, known))[:MOST_REPORTED]:
         if is_joined and flag in known:
             title = f"{name} does not take a value after `=`, as in {typed}=…"
-            remedy = Remedy(f"Put a space between {typed} and its value.", renamed={typed: flag})
+            remedy = _without_equals(typed, flag, command)
         else:
             title = f"{name} has no flag {typed}"
             remedy = _succession(typed, command, known) or _respelling(typed, flag, known, command)
@@ -81,6 +84,14 @@ def _argparse_takes(flag: str, known: Collection[str]) -> bool:
         return flag[:2] in (*known, "-h", "-O") or any(one.startswith(flag) for one in known)
     starts = (flag, flag.replace("--no-", "--", 1))
     return any(one.startswith(starts) for one in (*known, "--help"))
+
+
+def _without_equals(typed: str, flag: str, command: Command) -> Remedy:
+    dialect = DIALECTS[command.kind]
+    if not re.fullmatch(dialect.switches, name := flag_name(flag, dialect)):
+        return Remedy(f"Put a space between {typed} and its value.", renamed={typed: flag})
+    has_opposite = re.fullmatch(dialect.negatable, name) is not None
+    return remedies_of(corrections(flag, [command.flags.get(name, "")], "switch", has_opposite))[0]
 
 
 def _is_outgrown(flag: str, known: Collection[str], kind: str) -> bool:

@@ -13,7 +13,11 @@ from inferwatch.core.rules.meant_numbers import meant_number
 from inferwatch.core.rules.meant_values import meant_value
 from inferwatch.core.rules.value_forms import writing
 
-_COUNTS_OF_TOKENS = ("ctx_size", "batch_size", "ubatch_size", "fit_ctx")
+# llama-server reads a number as far as its digits go. Each flag has its unit, if any.
+_READ_IN_PART = {
+    **dict.fromkeys(("ctx_size", "batch_size", "ubatch_size", "fit_ctx", "temp", "top_p", "min_p"), ""),
+    "cache_ram": "-mib",
+}
 _MOST_LISTED = 12
 
 
@@ -37,8 +41,8 @@ def llama_value_problems(flags: Flags, refuses: Callable[[str], bool]) -> Iterat
     if flags.word("flash_attn") == "True" and refuses("flash-attn-alone"):
         remedy = Remedy("Write --flash-attn on.", {"--flash-attn": "on"})
         yield Problem(rule="bad-value", certain=True, title="--flash-attn takes on, off or auto", remedies=(remedy,))
-    for name in _COUNTS_OF_TOKENS:
-        flag, found = spelled(name), re.fullmatch(r"(\d{1,9})\D.{0,20}", flags.word(name), re.ASCII)
-        if found and (meant := meant_number(flag, found[0], is_whole=True)) and meant != found[1]:
+    for name, unit in _READ_IN_PART.items():
+        flag, found = spelled(name), re.fullmatch(r"(\d{1,9})[,a-zA-Z].{0,20}", flags.word(name), re.ASCII)
+        if found and (meant := meant_number(flag + unit, found[0], is_whole=False)) and meant != found[1]:
             title = f"llama-server reads {flag} {found[0]} as {found[1]}"
             yield Problem(rule="bad-value", certain=False, title=title, remedies=remedies_of([writing(flag, meant)]))

@@ -28,7 +28,7 @@ def meant_json(words: Sequence[str]) -> str | None:
         meant = json.dumps(_value(node), ensure_ascii=False, allow_nan=False)
     except (yaml.YAMLError, ValueError, RecursionError):
         return None
-    return meant if json_or_text(meant) != json_or_text(" ".join(words)) else None
+    return meant if json_or_text(meant) != json_or_text(words[0]) else None
 
 
 def _as_yaml(text: str) -> str:

@@ -115,6 +115,7 @@ def test_llama_servers_values(site):
     assert change(True, "-sm", "Row") == {"--split-mode": "row"}
     assert change(True, "-ctk", "fp8") == {"--cache-type-k": "q8_0"}
     assert change(False, "-c", "32k") == {"--ctx-size": "32768"}
+    assert change(False, "-c", "32,768") == {"--ctx-size": "32768"}
     words.append("error: unknown value for --flash-attn: '%s'")
     assert change(True, "-fa") == {"--flash-attn": "on"}
 
@@ -138,8 +139,9 @@ def test_a_malformed_value_is_told_once_and_rewritten(site, words, fixed):
 
 
 def test_a_flag_in_one_word_with_its_value_is_parted(site):
-    [fix] = site.only("unknown-flag", True, "--seed 3", "--dtype half")["fixes"]
+    [fix] = site.only("unknown-flag", False, "--seed 3", "--dtype half")["fixes"]  # the flag before may take them
     assert fix["command"] == site.command("--seed", "3", "--dtype", "half")
+    assert site.only("unknown-flag", True, words=[*site.command()[:3], "--seed 3", "--port", site.port])
 
 
 @pytest.mark.parametrize("flag", ["--api-key", "--tensor-parallel-size"])

@@ -159,3 +159,23 @@ def test_of_two_refused_fields_the_users_own_is_named():
 def test_json_from_a_log_alone_is_a_fix_only_if_each_word_is_a_checked_value(text, is_a_fix):
     found = verdict([ARGUMENT.format("--hf-overrides", NOT_JSON.format(text))]).cause
     assert found.advice[0].startswith("Write --hf-overrides") and bool(found.fixes) == is_a_fix
+
+
+HANDLING = 'error while handling argument "{}": {}'
+
+
+@pytest.mark.parametrize(
+    ("flags", "error", "fixed"),
+    [
+        ("'-c 512' '-np 1'", "error: invalid argument: -c 512", "-c 512 -np 1"),
+        ("--metrics=true", "error: invalid argument: --metrics=true", "--metrics"),
+        ("--jinja false", "error: invalid argument: false", "--no-jinja"),
+        ("--top-k none", HANDLING.format("--top-k", "stoi"), ""),
+        ("-fa no", HANDLING.format("-fa", "error: unknown value for --flash-attn: 'no'"), "-fa off"),
+        ("--spec-type mtp", HANDLING.format("--spec-type", "unknown speculative type: mtp"), "--spec-type draft-mtp"),
+        ("""--chat-template-kwargs '{"a":' '1}'""", HANDLING.format("--chat-template-kwargs", "[json.exception.parse_error.101]"), """--chat-template-kwargs '{"a": 1}'"""),
+    ],
+)  # fmt: skip
+def test_llama_servers_first_fix(flags, error, fixed):
+    found = cause(flags, f"build_info: b9222-0123abc\n{error}", "llama-server -m m.gguf")
+    assert shell_line(found.fixes[0]) == f"llama-server -m m.gguf {fixed}".strip()
