@@ -20,7 +20,7 @@ DIALECT = Dialect(
     priority=1,
     signature=r"\b(?:llama_model_load\w*|llama_context|llama_init_from_\w+|llama_new_context_with_model"
     r"|llama_kv_cache\w*"
-    r"|common_(?:init|download|chat)_\w+|load_tensors|llm_load_\w+|ggml_(?:cuda|vulkan|metal|sycl|backend|gallocr)\w*"
+    r"|common_(?:init|download|chat|fit)_\w+|load_tensors|llm_load_\w+|ggml_(?:cuda|vulkan|metal|sycl|backend|gallocr)\w*"
     r"|gguf_init_from_file\w*): |\bbuild: \d+ \([0-9a-f]+\) with |(?:^|\d [IWED] )(?:srv|slot|cmn) +[\w()]+: "
     r"|\bsystem_info: n_threads = |\] build info \| tid=|\bbuild_info: b\d+-[0-9a-f]+"
     r"|\bllama-server\b|\bload_backend: loaded |GGML_ASSERT|ggml-\w+\.(?:cu|cpp):\d+|^\d+\.\d\d\.\d{3}\.\d{3} [IWE] "
