@@ -200,7 +200,7 @@ def test_a_refusal_is_not_taken_for_its_nearest_likeness(log, cure, not_this):
         (vllm("RuntimeError: No CUDA GPUs are available", distributed_executor_backend="ray"), "num_gpus", "--enforce-eager"),
         (sglang("Exception: Capture cuda graph failed:"), "cuda-graph", "compiler's own message"),
         (sglang("AssertionError: Only {'fa4', 'triton'} backends are supported for this model."), "--attention-backend triton", "regression"),
-        (llama("ROCm error: invalid argument", "  hipMemGetInfo(free, total)", "ggml-cuda.cu:70: ROCm error"), "ROCm version", "watchdog"),
+        (llama("ROCm error: invalid argument", "  current device: 0, in function ggml_backend_cuda_device_get_memory at ggml-cuda.cu:20", "ggml-cuda.cu:70: ROCm error"), "ROCm version", "watchdog"),
         (text_of(starting(), ["[node1:77] FATAL: UCX library was compiled with avx but CPU does not support it."]), "virtual machine", "dmesg"),
     ],
     ids=without_log,
