@@ -20,7 +20,6 @@ from inferwatch.core.preflight.fit.llama.options import CACHE_TYPES
 from inferwatch.core.preflight.forms import Declared, form_problems
 from inferwatch.core.preflight.problem import Problem, Remedy
 from inferwatch.core.rules.meant_values import folded
-from inferwatch.core.rules.value_forms import joined_flags
 
 _CACHE_FLAGS = ("cache_type_k", "cache_type_v")
 _NO_VALUE = ("", "True", "False")  # as switches are read
@@ -28,9 +27,9 @@ _NO_VALUE = ("", "True", "False")  # as switches are read
 
 def flag_problems(read: Readings) -> Iterator[Problem]:
     for problem in _problems(read):
-        if read.may_run_other_engine():
-            raise InputError("the model may be one for the server's diffusion engine, which has other flags")
-        yield problem
+        if read.runs_other_engine():
+            raise InputError("the model is one for the server's diffusion engine, which has other flags")
+        yield problem if read.runs_other_engine() is False else replace(problem, certain=False)
 
 
 def _problems(read: Readings) -> Iterator[Problem]:
@@ -64,13 +63,14 @@ def _form_problems(read: Readings, name: str) -> Iterator[Problem]:
     if declared is None:
         return
     # We take no word for the value of a flag that is named like a switch, nor one that begins like a flag.
-    may_have_one = re.fullmatch(DIALECTS[read.kind].switches, name) or joined_flags(command.arguments)
-    for words in read.launch.line.values_of(spelled(name)):
+    looks_like_a_flag = any(word.startswith("-") and " " in word for word in command.arguments)
+    may_have_one = re.fullmatch(DIALECTS[read.kind].switches, name) or looks_like_a_flag
+    for words in (times := read.launch.line.values_of(spelled(name))):
         if words or not may_have_one:
             is_older = forms and words and declared.form == "json" and forms.takes_older_json(words[0])
             is_stray = declared.form == "switch" and not set(words).isdisjoint(command.arguments)
             is_sure = not is_older and (command.refuses_stray_words or not is_stray)
-            yield from form_problems(name, words, declared, read.server.amounts, is_sure)
+            yield from form_problems(name, words, declared, read.server.amounts, is_sure, is_once=len(times) == 1)
 
 
 def _value_problems(read: Readings, name: str) -> Iterator[Problem]:

@@ -48,7 +48,7 @@ def file_problems(read: Readings) -> Iterator[Problem]:
 def _value(flags: Flags, name: str) -> str:
     flag, _, key = name.partition(".")
     value = flags.table(flag).get(key, "") if key else flags.word(flag)
-    return value if isinstance(value, str) else ""
+    return value if isinstance(value, str) and value != "True" else ""  # as a flag without a value is read
 
 
 def _missing(path: str, flag: str) -> Problem:

@@ -40,7 +40,7 @@ class Readings:
         self.machine = once(self._read_machine)
         self.weighing = once(self._weigh)
         self.estimate = once(lambda: self.weighing().estimate(self.machine()))
-        self.may_run_other_engine = once(self._may_run_other_engine)
+        self.runs_other_engine = once(self._runs_other_engine)
         self.refuses = cache(self._refuses)
         self._host = once(lambda: read_host(rootfs))
 
@@ -60,15 +60,17 @@ class Readings:
         """vLLM prefers it, and then needs none of the usual files."""
         return self.has_file("params.json")
 
-    def _may_run_other_engine(self) -> bool:
-        """`sglang serve` hands a diffusion model to an engine with flags of its own."""
+    def _runs_other_engine(self) -> bool | None:
+        """`sglang serve` hands a diffusion model to an engine with flags of its own. None if that cannot be told."""
         if not self.server.other_engines or "-m" in self.launch.command.program or self.build() is None:
             return False
         if not (isinstance(installed := self.installed(), PythonServer) and installed.has_other_engine()):
             return False
         with suppress(InputError):
-            return self.has_file("model_index.json") or not self.has_file("config.json")
-        return True
+            if self.has_file("model_index.json"):
+                return True
+            return False if self.has_file("config.json") else None
+        return None
 
     def _refuses(self, name: str) -> bool:
         """Whether the installed release is known to have that one of the server's `refusals`."""

@@ -14,7 +14,8 @@ from inferwatch.core.launch.wrappers import find_server
 from inferwatch.core.matching.regex import regex
 from inferwatch.core.privacy.secret_names import names_a_secret
 from inferwatch.core.rules.changes import Change
-from inferwatch.core.rules.value_forms import Correction, Form, corrections, joined_flags, parting, writing
+from inferwatch.core.rules.joined_flags import joined_words, parting
+from inferwatch.core.rules.value_forms import Correction, Form, corrections, unapplied, writing
 
 # Python's argparse, and llama.cpp.
 _ARGUMENT = regex(
@@ -52,7 +53,7 @@ def _of_an_argument(names: list[str], why: str, launch: AdviceContext) -> list[C
     own = CommandLine.of_server(launch.command, launch.dialect)
     typed = (word.partition("=")[0].replace("_", "-") for word in launch.command if word.startswith("--"))
     shortened = [flag for flag in typed if len(flag) > 2 and names[0].startswith(flag)]
-    given = {name: values[-1] for name in (*names, *shortened[-1:]) if own and (values := own.values_of(name))}
+    given = {name: values for name in (*names, *shortened[-1:]) if own and (values := own.values_of(name))}
     flag = _long_form(next(iter(given or names)), launch.dialect)
     if names_a_secret(flag) and not why.startswith("expected"):
         return []
@@ -62,10 +63,12 @@ def _of_an_argument(names: list[str], why: str, launch: AdviceContext) -> list[C
         return []
     form, found = reasons[0]
     has_opposite = any(name.startswith("--no-") for name in names)
-    if given:
-        return corrections(flag, next(iter(given.values())), form, has_opposite)
+    if len(times := next(iter(given.values()), [])) == 1:
+        return corrections(flag, times[0], form, has_opposite)
     logged = found.groupdict().get("value")
     said = corrections(flag, ["?" if logged is None or "..." in logged else logged], form, has_opposite)
+    if times:
+        return unapplied(said)
     if own:
         return [Correction(f"{said[0].say} It is not in the command, so a file or a variable sets it.")]
     return [one if all(map(_is_checked, one.changes)) else Correction(one.say) for one in said]
@@ -84,9 +87,8 @@ def _is_checked(change: Change) -> bool:
 def _of_stray_words(refused: str, launch: AdviceContext) -> list[Correction]:
     """The message does not show where one word ends and what stands before it, so this needs the command."""
     own, dialect = server.command if (server := find_server(launch.command)) else (), launch.dialect
-    joined = joined_flags(own)
-    if any(f"{flag} {value}" in refused for flag, value in joined.items()):  # it may name only the first
-        return [parting(joined)]
+    if any(word in refused for word in joined_words(own, dialect)):  # it may name only the first
+        return [parting(own, dialect)]
     words, said = refused.split(), []
     if not all(word.rpartition("=")[2].lower() in TRUTH_VALUES for word in words):
         return []
@@ -97,4 +99,6 @@ def _of_stray_words(refused: str, launch: AdviceContext) -> list[Correction]:
         if word in words and flag.startswith("--") and "=" not in flag and is_switch:
             said += corrections(spelled(name), [value], "switch", re.fullmatch(dialect.negatable, name) is not None)
     changes = tuple(change for one in said for change in one.changes)
-    return [Correction(" ".join(one.say for one in said), changes)] if said else []
+    names = [flag_name(word, dialect).removeprefix("no_") for word in own if word.startswith("--")]
+    is_once = all(names.count(flag_name(change.name, dialect).removeprefix("no_")) == 1 for change in changes)
+    return [Correction(" ".join(one.say for one in said), changes if is_once else ())] if said else []

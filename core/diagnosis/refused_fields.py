@@ -57,7 +57,8 @@ def _corrections(name: str, found: re.Match[str]) -> list[Correction]:
 def _meant(name: str, found: re.Match[str]) -> str | None:
     value, kind = found["value"] or "", found["kind"] or ""
     if kind in ("literal_error", "enum"):
-        return meant_value(value, [word or number for word, number in _CHOICE.findall(found["expected"])])
+        choices = (word or number for word, number in _CHOICE.findall(found["expected"]))
+        return meant_value(value, list(filter(is_checked_value, choices)))
     if kind == "list_type" and "." in name:
         items = [item.strip() for item in value.split(",")]
         return json.dumps(list(map(json_or_text, items))) if all(map(is_checked_value, items)) else None

@@ -60,7 +60,8 @@ class CommandLine:
         if not _OPTION.match(part[0]) or "=" in part[0] or _BROKEN_OPTION.match(word):
             return False
         if len(part) > 1:  # a list, as in "--lora-modules a=/a b=/b"; or else the word may be the model
-            return ("=" in part[-1] and not part[-1].startswith("{")) or self._has_named_the_model()
+            is_pair = "=" in part[-1] and "=" in word and not part[-1].startswith("{")
+            return is_pair or self._has_named_the_model()
         is_switch = self._dialect.switches and re.fullmatch(self._dialect.switches, flag_name(part[0], self._dialect))
         return not is_switch or word.lower() in TRUTH_VALUES
 

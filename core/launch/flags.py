@@ -43,6 +43,8 @@ def parse_command(
             following = None
         if _OPTION.match(word):
             name, has_value, value = word.lstrip("-").partition("=")
+            if " " in name:  # no server takes that, but the value may be a secret, which only its name shows
+                name, has_value, value = word.lstrip("-").partition(" ")
             name = name.replace("-", "_").partition(".")[0]
             if switches and not has_value and re.fullmatch(switches, name):
                 flags.update({"model": following} if following and "model" not in flags and "serve" in words else {})

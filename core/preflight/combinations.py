@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.launch.command_line import TRUTH_VALUES, flag_name
@@ -12,7 +12,7 @@ from inferwatch.core.launch.flags import TYPOGRAPHIC_DASHES, spelled, whole_numb
 from inferwatch.core.preflight.fit.command import LLAMA, VLLM, Command, Flags
 from inferwatch.core.preflight.forms import Declared, form_problems, remedies_of
 from inferwatch.core.preflight.problem import Problem, Remedy
-from inferwatch.core.rules.value_forms import joined_flags, parting
+from inferwatch.core.rules.joined_flags import joined_words, parting
 
 _PASTED_FLAG = re.compile(rf"[{TYPOGRAPHIC_DASHES}]{{1,2}}([a-z][\w-]{{3,80}})(?==|$)")
 _ALWAYS_SWITCHES = ("enforce_eager", "trust_remote_code", "jinja")  # older releases take a value after some others
@@ -24,17 +24,19 @@ def stray_words(command: Command) -> Iterator[Problem]:
     if command.kind == LLAMA and command.arguments and re.fullmatch(r"[^-].*\.gguf", model := command.arguments[0]):
         title = "llama-server takes its model only after a flag"
         yield Problem(rule="unknown-flag", certain=True, title=title, remedies=(Remedy(f"Write -m before {model}."),))
-    if joined := joined_flags(command.arguments):
-        is_sure = command.refuses_stray_words and not _may_be_a_value(command)
-        title = f"{next(iter(joined))} and what follows it are one word"
-        yield Problem(rule="unknown-flag", certain=is_sure, title=title, remedies=remedies_of([parting(joined)]))
+    if joined := joined_words(command.arguments, dialect):
+        is_sure = command.refuses_stray_words and not _may_be_a_value(command, joined[0])
+        title = f"{joined[0].split()[0]} and what follows it are one word"
+        remedies = remedies_of([parting(command.arguments, dialect)])
+        yield Problem(rule="unknown-flag", certain=is_sure, title=title, remedies=remedies)
     for earlier, word in pairwise(command.arguments):
         name = flag_name(earlier, dialect)
         is_switch = earlier.startswith("--") and "=" not in earlier and re.fullmatch(dialect.switches, name)
         if is_switch and word.lower() in TRUTH_VALUES:
             declared = Declared("switch", has_opposite=re.fullmatch(dialect.negatable, name) is not None)
             is_sure = name in _ALWAYS_SWITCHES and command.refuses_stray_words
-            yield from form_problems(name, [word], declared, "", is_sure)
+            is_once = sum(flag_name(one, dialect) == name for one in command.arguments) == 1
+            yield from form_problems(name, [word], declared, "", is_sure, is_once)
         elif pasted := _PASTED_FLAG.match(word):
             typed, meant = pasted[0], f"--{pasted[1]}"
             title = f"{typed} begins with a typographic dash, as copied from a web page"
@@ -46,12 +48,10 @@ def stray_words(command: Command) -> Iterator[Problem]:
             yield Problem(rule="unknown-flag", certain=False, title=title, remedies=(remedy,))
 
 
-def _may_be_a_value(command: Command) -> bool:
-    """Of the first word that has a flag and its value. A flag of a Python server may take any number of words."""
-    earlier = list(takewhile(lambda word: not joined_flags([word]), command.arguments))
-    return any(
-        word.startswith("-") and "=" not in word for word in (earlier[-1:] if command.kind == LLAMA else earlier)
-    )
+def _may_be_a_value(command: Command, word: str) -> bool:
+    """A flag of a Python server may take any number of words."""
+    earlier = command.arguments[: command.arguments.index(word)]
+    return command.kind != LLAMA and any(one.startswith("-") and "=" not in one for one in earlier)
 
 
 def lacking_companions(kind: str, flags: Flags, refuses: Callable[[str], bool]) -> Iterator[Problem]:

@@ -12,7 +12,7 @@ from inferwatch.core.launch.json_flags import json_or_text
 from inferwatch.core.preflight.declarations import Declarations, keywords_of
 from inferwatch.core.preflight.problem import Problem, Remedy
 from inferwatch.core.privacy.secret_names import names_a_secret
-from inferwatch.core.rules.value_forms import EXPECTED, Correction, Form, corrections
+from inferwatch.core.rules.value_forms import EXPECTED, Correction, Form, corrections, unapplied
 
 
 class Declared(NamedTuple):
@@ -111,7 +111,7 @@ def is_of_form(text: str, declared: Declared, amounts: str) -> bool:
 
 
 def form_problems(
-    name: str, words: Sequence[str], declared: Declared, amounts: str, is_sure: bool
+    name: str, words: Sequence[str], declared: Declared, amounts: str, is_sure: bool, is_once: bool
 ) -> Iterator[Problem]:
     """`words` follow the flag. Only the first is its value, but a shell may have parted it from the others."""
     flag = spelled(name)
@@ -123,12 +123,16 @@ def form_problems(
         return
     else:
         title = wrong_value(flag, " ".join(words), EXPECTED[declared.form])
-    remedies = remedies_of(corrections(flag, words, declared.form, declared.has_opposite))
+    said = corrections(flag, words, declared.form, declared.has_opposite)
+    remedies = remedies_of(said if is_once else unapplied(said))
     yield Problem(rule="bad-value", certain=is_sure, title=title, remedies=remedies)
 
 
 def wrong_value(flag: str, text: str, expected: str) -> str:
-    return f"{flag} should be {expected}, not {text[:60]!r}" if text else f"{flag} has no value"
+    if not text:
+        return f"{flag} has no value"
+    is_plain = re.fullmatch(r"[^:=@]*|[\d:]*", text)  # a key's value or an address may hold a secret
+    return f"{flag} should be {expected}, " + (f"not {text[:60]!r}" if is_plain else "and is not")
 
 
 def remedies_of(said: Iterable[Correction]) -> tuple[Remedy, ...]:

@@ -9,13 +9,16 @@ from collections.abc import Sequence
 import yaml
 
 from inferwatch.core.launch.json_flags import json_or_text
+from inferwatch.core.privacy.redaction import Redactor
 from inferwatch.core.privacy.secret_names import names_a_secret
 
 MOST_CHARACTERS = 1000
 _PLAIN_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")
-_PYTHON = {"True": "true", "False": "false", "None": "null"}
 # A string, which stays as it is, or a key that has lost its quotes.
-_KEY = re.compile(r"""("(?:[^"\\]|\\.)*"|'[^']*')|(?<=[{,]) *([\w.-]+) *[:=]""")
+_KEY = re.compile(r"""("(?:[^"\\]|\\.)*"|'[^']*')|(?<=[{,]) *([\w.-]+) *[:=](?!//)""")
+_WORD = re.compile(r"[\w./:+@*-]+")
+_NUMBER = re.compile(r"[+-]?(?:\d+\.\d*|\.\d+)", re.ASCII)
+_IN_DOUBT = re.compile(r"yes|no|on|off|[\d.]+[kmgt]", re.IGNORECASE)  # may be a string, or not
 
 
 def meant_json(words: Sequence[str]) -> str | None:
@@ -24,11 +27,14 @@ def meant_json(words: Sequence[str]) -> str | None:
     if not text or len(text) > MOST_CHARACTERS or "$" in text:
         return None
     try:
-        node = yaml.compose(_as_yaml(text), yaml.BaseLoader)
-        meant = json.dumps(_value(node), ensure_ascii=False, allow_nan=False)
-    except (yaml.YAMLError, ValueError, RecursionError):
+        text = _as_yaml(text)
+        if any(isinstance(token, yaml.AnchorToken) for token in yaml.scan(text)):  # aliases can grow without bound
+            return None
+        meant = json.dumps(_value(yaml.compose(text, yaml.BaseLoader), text), ensure_ascii=False, allow_nan=False)
+    except (yaml.YAMLError, ValueError, OverflowError, RecursionError):
         return None
-    return meant if json_or_text(meant) != json_or_text(words[0]) else None
+    can_be_shown = meant.isprintable() and Redactor().without_secrets(meant) == meant
+    return meant if can_be_shown and json_or_text(meant) != json_or_text(words[0]) else None
 
 
 def _as_yaml(text: str) -> str:
@@ -43,18 +49,22 @@ def _as_yaml(text: str) -> str:
     return _KEY.sub(lambda found: found[1] or f"{found[2]}: ", text)
 
 
-def _value(node: yaml.Node | None) -> object:
+def _value(node: yaml.Node | None, text: str) -> object:
     if isinstance(node, yaml.SequenceNode):
-        return [_value(one) for one in node.value]
+        return [_value(one, text) for one in node.value]
     if isinstance(node, yaml.MappingNode):
-        table = {str(_value(key)): _value(value) for key, value in node.value}
-        holds_a_secret = any(names_a_secret(key) and isinstance(value, str) for key, value in table.items())
-        if holds_a_secret or len(table) < len(node.value):
-            raise ValueError("it cannot be shown, or has a key twice")
+        table = {str(_value(key, text)): _value(value, text) for key, value in node.value}
+        has_braces = node.start_mark is not None and text[node.start_mark.index] == "{"
+        if not has_braces or len(table) < len(node.value) or any(map(names_a_secret, table)):
+            raise ValueError("it is a word with a colon, has a key twice, or cannot be shown")
         return table
     assert isinstance(node, yaml.ScalarNode)
-    if node.style:
-        return node.value
-    if not re.fullmatch(r"[\w./:+@*-]+", node.value):
-        raise ValueError("a value is missing, or two have run together")
-    return json_or_text(_PYTHON.get(node.value) or node.value)
+    return node.value if node.style else _unquoted(node.value)
+
+
+def _unquoted(word: str) -> object:
+    if not _WORD.fullmatch(word) or _IN_DOUBT.fullmatch(word):
+        raise ValueError("a value is missing, has run into the next, or has no certain type")
+    if _NUMBER.fullmatch(word):
+        return float(word)
+    return None if word == "None" else json_or_text(word.lower() if word.lower() in ("true", "false") else word)

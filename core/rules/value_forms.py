@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from inferwatch.core.privacy.secret_names import guards_access, names_a_secret
+from inferwatch.core.privacy.secret_names import guards_access
 from inferwatch.core.rules.changes import Change
 from inferwatch.core.rules.meant_numbers import meant_number
 
@@ -15,10 +15,9 @@ Form = Literal["switch", "whole", "number", "json", "text"]
 EXPECTED: dict[Form, str] = {"whole": "a whole number", "number": "a number", "json": "JSON", "text": "a value"}
 _TRUE, _FALSE = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
 _VARIABLE = re.compile(r"\$[{(]?\w{1,60}[})]?")
-_TAKES_SEVERAL = re.compile(r"-(?:sizes|bs|buckets|ids)\b")
+_TAKES_SEVERAL = re.compile(r"-(?:sizes|buckets|ids)$|graph-bs\b")
 _NUMBERS = re.compile(r"\[?\d{1,9}(?:, ?\d{1,9}){1,40}\]?")
-_CHOOSES_THE_CARDS = re.compile(r"--(?:model(?:-path)?|nnodes|[a-z]p-size|.*-parallel(?:-size)?)")
-_JOINED = re.compile(r"(--?[A-Za-z][\w.-]{0,80}) {1,9}(\S.{0,1000})", re.DOTALL)
+_STAYS = re.compile(r"--(?:host|uds|model(?:-path)?|nnodes|[a-z]p-size|.*-parallel(?:-size)?)")
 _KEEPING_QUOTES = "check that no script or YAML file strips them"
 
 
@@ -40,6 +39,8 @@ def corrections(
     if (meant := _meant(flag, words, form)) and [meant] != list(given):
         say, changes = writing(flag, meant)
         return [Correction(f"{say} Keep these quotes, and {_KEEPING_QUOTES}." if form == "json" else say, changes)]
+    if flag == "--port" and ":" in text:
+        return [Correction("Give --port only the number, and the address after --host.")]
     return [Correction(_by_hand(flag, text, form, expected or EXPECTED[form])), *leaving_out(flag)]
 
 
@@ -51,8 +52,8 @@ def writing(name: str, value: str) -> Correction:
 
 
 def leaving_out(flag: str) -> list[Correction]:
-    """Nothing, if the server would then run on other cards, or let more clients in."""
-    may_go = not (guards_access(flag) or _CHOOSES_THE_CARDS.fullmatch(flag))
+    """Nothing, if the server would then run another model or on other cards, or let more clients in."""
+    may_go = not (guards_access(flag) or _STAYS.fullmatch(flag))
     return [Correction(f"Or start without {flag}.", (Change("unset", flag),))] if may_go else []
 
 
@@ -60,7 +61,8 @@ def _meant(flag: str, words: Sequence[str], form: Form) -> str | None:
     if form == "json":
         from inferwatch.core.rules.meant_json import meant_json  # here: little else needs YAML
 
-        return meant_json(words)
+        meant = meant_json(words)
+        return None if guards_access(flag) and not (meant or "").startswith("[") else meant  # host:port is no key
     return None if form == "text" else meant_number(flag, " ".join(words), form == "whole")
 
 
@@ -89,12 +91,6 @@ def _of_a_switch(flag: str, value: str, has_opposite: bool) -> Correction:
     return Correction(f"{lead}: write {flag} alone to turn it on, and leave it out otherwise.")
 
 
-def joined_flags(words: Sequence[str]) -> dict[str, str]:
-    """Those that are one word with their value, as one item of a YAML list makes them."""
-    return {found[1]: found[2] for found in map(_JOINED.fullmatch, words) if found}
-
-
-def parting(joined: dict[str, str]) -> Correction:
-    say = f"Give {', '.join(list(joined)[:4])} and what follows as separate words; in a YAML list, each is an item."
-    is_plain = not any(names_a_secret(flag) or re.search(r"[\s\"']", value) for flag, value in joined.items())
-    return Correction(say, tuple(Change("set", flag, value) for flag, value in joined.items() if is_plain))
+def unapplied(said: Sequence[Correction]) -> list[Correction]:
+    """For a flag that is given several times, each of which a change would overwrite."""
+    return [Correction(said[0].say)]

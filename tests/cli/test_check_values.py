@@ -189,3 +189,22 @@ def test_omni_needs_its_package(site):
 def test_a_stray_word_may_pass_where_the_model_follows_a_flag(site, words, certain):
     launch = [site.venv.python, "-m", "vllm.entrypoints.openai.api_server", "--model", site.model, "--port", site.port]
     assert site.only("bad-value", certain, words=[*launch, *words])
+
+
+def test_a_value_that_begins_like_a_flag_passes(site):
+    assert site.passes("--chat-template", "-a {{ b }}")
+
+
+def test_a_repeated_flag_is_not_overwritten(site):
+    assert site.only("bad-value", True, "--max-num-seqs", "1k", "--max-num-seqs", "8")["fixes"] == []
+
+
+@pytest.mark.parametrize("value", ["{api_key:hunter2pass}", "{model:s3://user:hunter2pass@host/draft}"])
+def test_broken_json_shows_no_secret(site, value):
+    done = site.run(*site.command("--speculative-config", value))
+    assert done.returncode == 1 and "hunter2pass" not in done.stdout
+
+
+def test_sglangs_flags_are_only_risks_where_the_model_cannot_be_read(site):
+    problems = site.check(words=[*sglang(site), "owner/absent", "--ulysses-degree", "1"])["problems"]
+    assert [one["certain"] for one in problems if one["rule"] == "unknown-flag"] == [False]

@@ -128,7 +128,7 @@ def test_one_fix_has_the_flags_that_would_be_refused_one_by_one():
 @pytest.mark.parametrize(
     ("flags", "error", "cure"),
     [
-        ("-c auto", 'error while handling argument "-c": stoi', "-c takes a number"),
+        ("-c auto", 'error while handling argument "-c": stoi', "should be a whole number"),
         ("-tp 2", "error: invalid argument: -tp", "flag of SGLang and vLLM"),
         ("--jinja true", "error: invalid argument: true", "takes no true"),
         ("\u2013jinja", "error: invalid argument: \u2013jinja", "typographic"),

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inferwatch.core.diagnosis.fix_text import shell_line
+from inferwatch.core.launch.flags import parse_command
 from inferwatch.core.rules.meant_json import meant_json
 from inferwatch.core.rules.meant_numbers import meant_number
 from tests.support.cures import live
@@ -45,6 +46,9 @@ def cause(flags, error, program="vllm serve m"):
         ("--cpu-offload-gb", "10G", False, "10"),
         ("--cpu-offload-gb", "512MB", False, "0.5"),
         ("--port", "9000:8000", True, "8000"),
+        ("--port", "127.0.0.1:8000", True, None),
+        ("--watchdog-timeout", "5m", False, None),
+        ("--max-model-len", "128.000", True, None),
     ],
 )
 def test_the_number_that_was_meant(flag, text, is_whole, meant):
@@ -57,7 +61,7 @@ def test_the_number_that_was_meant(flag, text, is_whole, meant):
         (["{method:mtp,count:3,model:/a/b:c}"], {"method": "mtp", "count": 3, "model": "/a/b:c"}),
         (["method:mtp", "count:3"], {"method": "mtp", "count": 3}),
         (["{a:", "1,", "b:", "[1,2]}"], {"a": 1, "b": [1, 2]}),
-        (["{'a': None, 'b': 'True', 'c': no, 'd': '1'}"], {"a": None, "b": "True", "c": "no", "d": "1"}),
+        (["{'a': None, 'b': 'True', 'c': FALSE, 'e': .5, 'd': '1'}"], {"a": None, "b": "True", "c": False, "e": 0.5, "d": "1"}),
         (['{"a": "x,y:z", "b": False,}'], {"a": "x,y:z", "b": False}),
         (['{{"a": {{"b": 1}}}}'], {"a": {"b": 1}}),
         (['\'{\\"a\\": 1}\''], {"a": 1}),
@@ -69,6 +73,17 @@ def test_the_number_that_was_meant(flag, text, is_whole, meant):
         (["{api_key:sk-123}"], None),
         (["&x {a: *x}"], None),
         (["{a: &x [*x]}"], None),
+        (["[https://a.example,https://b.example]"], ["https://a.example", "https://b.example"]),
+        (["[a.example:80,b.example:80]"], None),
+        (["https://a.example"], None),
+        (["{a:no}"], None),
+        (["{a:1k}"], None),
+        (["{password:123456789}"], None),
+        (["{api_keys:[abcdefgh]}"], None),
+        (["{url:redis://user:abcdefgh@host:6379}"], None),
+        (['{a:"\\U99999999"}'], None),
+        (['{a:"\\ud800"}'], None),
+        (["{a: &x [1], b: [*x, *x]}"], None),
         (["ngram"], None),
         (['{"a": 1}'], None),
     ],
@@ -99,6 +114,7 @@ def test_any_text_gives_json_or_nothing(text):
     [
         ("--cpu-offload-gb 10G", ARGUMENT.format("--cpu-offload-gb", "invalid float value: '10G'"), "--cpu-offload-gb 10"),
         ("--gpu-memory-util 90%", ARGUMENT.format("--gpu-memory-utilization", "invalid float value: '90%'"), "--gpu-memory-util 0.9"),
+        ("--cuda-graph-max-bs 1,024", ARGUMENT.format("--cuda-graph-max-bs", "invalid int value: '1,024'"), "--cuda-graph-max-bs 1024"),
         ("-tp = 2 --seed 1", ARGUMENT.format("--tensor-parallel-size/-tp", "invalid int value: '='"), "-tp 2 --seed 1"),
         ("--max-model-len=1.5K", ARGUMENT.format("--max-model-len", "Decimals are not allowed with binary suffixes"), "--max-model-len=1536"),
         ("-sc method:mtp n:3", ARGUMENT.format("--speculative-config/-sc", NOT_JSON.format("method:mtp")), """-sc '{"method": "mtp", "n": 3}'"""),
@@ -139,6 +155,12 @@ def test_other_servers_get_the_same():
         ("--cudagraph-capture-sizes 1,128,256", ARGUMENT.format("--cudagraph-capture-sizes", "invalid int value: '1,128,256'"), "1 128 256"),
         ("--config c.yaml", ARGUMENT.format("--max-num-seqs", "invalid int value: '1k'"), "1024. It is not in the command"),
         ("'--api-key sk-1234567890'", STRAY.format("--api-key sk-1234567890"), "separate words"),
+        ("--host --port 8001", ARGUMENT.format("--host", "expected one argument"), "empty or not set"),
+        ("--port 127.0.0.1:8001", ARGUMENT.format("--port", "invalid int value: '127.0.0.1:8001'"), "after --host"),
+        ("--allowed-origins localhost:3000", ARGUMENT.format("--allowed-origins", "invalid loads value: 'localhost:3000'"), "single quotes"),
+        ("--max-num-seqs 1k --max-num-seqs 8", ARGUMENT.format("--max-num-seqs", "invalid int value: '1k'"), "1024"),
+        ("--enforce-eager true --no-enforce-eager", STRAY.format("true"), "A switch takes no"),
+        ("--middleware a.check '--middleware b.log'", STRAY.format("--middleware b.log"), "separate words"),
         ("--lora-modules /a --enable-lora", "vllm serve: error: Invalid JSON format for --lora-modules: /a", "NAME=PATH"),
     ],
 )  # fmt: skip
@@ -179,3 +201,18 @@ HANDLING = 'error while handling argument "{}": {}'
 def test_llama_servers_first_fix(flags, error, fixed):
     found = cause(flags, f"build_info: b9222-0123abc\n{error}", "llama-server -m m.gguf")
     assert shell_line(found.fixes[0]) == f"llama-server -m m.gguf {fixed}".strip()
+
+
+def test_a_model_after_the_flag_stays():
+    found = cause("--limit-mm-per-prompt image=4 m", ARGUMENT.format("--limit-mm-per-prompt", NOT_JSON.format("image=4")), "vllm serve")  # fmt: skip
+    assert found.fixes[0].command[2:] == ("--limit-mm-per-prompt", '{"image": 4}', "m")
+
+
+@pytest.mark.parametrize("choice", ["--trust-remote-code", "-trust-remote-cod; id"])
+def test_a_listed_choice_enters_a_command_only_as_a_checked_value(choice):
+    error = FIELD.format("CacheConfig", "block_size", f"'{choice}' or 'b'", "literal_error", "'--trust-remote-cod'")
+    assert [fix.set for fix in cause("--block-size 16", RAISED + error).fixes] == [{}]
+
+
+def test_a_secret_in_one_word_with_its_flag_is_filed_under_that_flag():
+    assert parse_command(["--api-key sk-1234567890", "--seed=1"]) == {"api_key": "sk-1234567890", "seed": "1"}
