@@ -15,6 +15,7 @@ from inferwatch.core.matching.regex import regex
 from inferwatch.core.privacy.secret_names import names_a_secret
 from inferwatch.core.rules.changes import Change
 from inferwatch.core.rules.joined_flags import joined_words, parting
+from inferwatch.core.rules.settings import flags_of
 from inferwatch.core.rules.value_forms import Correction, Form, corrections, unapplied, writing
 
 # Python's argparse, and llama.cpp.
@@ -52,7 +53,8 @@ def corrections_for(message: str, launch: AdviceContext) -> list[Correction]:
 def _of_an_argument(names: list[str], why: str, launch: AdviceContext) -> list[Correction]:
     own = CommandLine.of_server(launch.command, launch.dialect)
     typed = (word.partition("=")[0].replace("_", "-") for word in launch.command if word.startswith("--"))
-    shortened = [flag for flag in typed if len(flag) > 2 and names[0].startswith(flag)]
+    whole = ("--", *flags_of(launch.server).current.split())
+    shortened = [flag for flag in typed if names[0].startswith(flag) and flag not in whole]
     given = {name: values for name in (*names, *shortened[-1:]) if own and (values := own.values_of(name))}
     flag = _long_form(next(iter(given or names)), launch.dialect)
     if names_a_secret(flag) and not why.startswith("expected"):

@@ -153,6 +153,7 @@ def test_other_servers_get_the_same():
         ("--api-key --seed 1", ARGUMENT.format("--api-key", "expected at least one argument"), "empty or not set"),
         ("--allowed-origins '*'", ARGUMENT.format("--allowed-origins", "invalid loads value: '*'"), "single quotes"),
         ("--cudagraph-capture-sizes 1,128,256", ARGUMENT.format("--cudagraph-capture-sizes", "invalid int value: '1,128,256'"), "1 128 256"),
+        ("--config c.yaml --tokenizer t", ARGUMENT.format("--tokenizer-mode", "expected one argument"), "Give --tokenizer-mode a value"),
         ("--config c.yaml", ARGUMENT.format("--max-num-seqs", "invalid int value: '1k'"), "1024. It is not in the command"),
         ("'--api-key sk-1234567890'", STRAY.format("--api-key sk-1234567890"), "separate words"),
         ("--host --port 8001", ARGUMENT.format("--host", "expected one argument"), "empty or not set"),
