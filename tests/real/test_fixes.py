@@ -48,7 +48,7 @@ LLAMA = {
     "flag without its value": ("llama-bad-argument", ["-fa", "--jinja"]),
     "JSON without its quotes": ("llama-bad-argument", ["--chat-template-kwargs", "{enable_thinking:false}"]),
     "switch with a value": ("llama-stray-word", ["--metrics", "true"]),
-    "flag and value in one word": ("llama-bad-argument", ["--ctx-size 512"]),
+    "flag and value in one word": ("llama-bad-argument", ["--parallel 2"]),
     "removed flag": ("llama-bad-argument", ["--draft-max", "4"]),
     "unknown cache type": ("llama-bad-argument", ["-ctk", "q3"]),
     "quantised cache without flash attention": (
