@@ -27,9 +27,9 @@ _NO_VALUE = ("", "True", "False")  # as switches are read
 
 def flag_problems(read: Readings) -> Iterator[Problem]:
     for problem in _problems(read):
-        if read.runs_other_engine():
+        if is_other := read.runs_other_engine():
             raise InputError("the model is one for the server's diffusion engine, which has other flags")
-        yield problem if read.runs_other_engine() is False else replace(problem, certain=False)
+        yield replace(problem, certain=False) if is_other is None else problem
 
 
 def _problems(read: Readings) -> Iterator[Problem]:
@@ -64,7 +64,7 @@ def _form_problems(read: Readings, name: str) -> Iterator[Problem]:
         return
     # We take no word for the value of a flag that is named like a switch, nor one that begins like a flag.
     looks_like_a_flag = any(word.startswith("-") and " " in word for word in command.arguments)
-    may_have_one = re.fullmatch(DIALECTS[read.kind].switches, name) or looks_like_a_flag
+    may_have_one = DIALECTS[read.kind].is_switch(name) or looks_like_a_flag
     for words in (times := read.launch.line.values_of(spelled(name))):
         if words or not may_have_one:
             is_older = forms and words and declared.form == "json" and forms.takes_older_json(words[0])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from itertools import pairwise
 
 from inferwatch.core.diagnosis.advice import AdviceContext
@@ -97,9 +96,9 @@ def _of_stray_words(refused: str, launch: AdviceContext) -> list[Correction]:
     for earlier, word in pairwise(own):
         flag, is_joined, value = word.partition("=") if "=" in word else (earlier, "", word)
         name = flag_name(flag, dialect)
-        is_switch = re.fullmatch(dialect.switches, name) or (not is_joined and own.count(word) == 1)
+        is_switch = dialect.is_switch(name) or (not is_joined and own.count(word) == 1)
         if word in words and flag.startswith("--") and "=" not in flag and is_switch:
-            said += corrections(spelled(name), [value], "switch", re.fullmatch(dialect.negatable, name) is not None)
+            said += corrections(spelled(name), [value], "switch", dialect.is_negatable(name))
     changes = tuple(change for one in said for change in one.changes)
     names = [flag_name(word, dialect).removeprefix("no_") for word in own if word.startswith("--")]
     is_once = all(names.count(flag_name(change.name, dialect).removeprefix("no_")) == 1 for change in changes)

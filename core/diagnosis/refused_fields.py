@@ -6,12 +6,13 @@ import json
 import re
 
 from inferwatch.core.diagnosis.advice import AdviceContext
+from inferwatch.core.diagnosis.refused_keys import HEADING
 from inferwatch.core.launch.command_line import flag_name, is_checked_value
 from inferwatch.core.launch.flags import spelled, value_of_key
 from inferwatch.core.launch.json_flags import json_or_text
 from inferwatch.core.matching.regex import regex
 from inferwatch.core.privacy.secret_names import names_a_secret
-from inferwatch.core.rules.meant_keys import is_class_of
+from inferwatch.core.rules.meant_keys import flag_of_class
 from inferwatch.core.rules.meant_numbers import meant_number
 from inferwatch.core.rules.meant_values import meant_value
 from inferwatch.core.rules.settings import flags_of
@@ -19,7 +20,6 @@ from inferwatch.core.rules.value_forms import Correction, leaving_out, writing
 
 MOST_FIELDS = 5
 _MOST_QUOTED = 120
-_HEADING = regex(r"validation errors? for (\w{1,80})")
 _REFUSED = regex(
     r"(?m)^ {0,8}(?P<key>[a-z][\w.]{0,80})\n {0,8}Input should be (?P<expected>[^\n]{1,4000}?)"
     r"(?:$| \[type=(?P<kind>\w{1,40}), input_value='?(?P<value>[^\n]{0,200}?)'?(?:, input_type=|\]$))"
@@ -29,10 +29,10 @@ _CHOICE = regex(r"'([^']{1,80})'|\b(\d{1,9})\b")
 
 def field_corrections(message: str, launch: AdviceContext) -> list[Correction]:
     """For the first field that the user set: others may have their value from it."""
-    heading = _HEADING.search(message)
-    flags = flags_of(launch.server).current.split() if heading else []
-    around = next((flag for flag in flags if heading and is_class_of(heading[1], flag)), None)
-    for found in list(_REFUSED.finditer(message))[:MOST_FIELDS] if heading else ():
+    if not (heading := HEADING.search(message)):
+        return []
+    flags, around = flags_of(launch.server).current.split(), flag_of_class(heading[1], launch.server)
+    for found in list(_REFUSED.finditer(message))[:MOST_FIELDS]:
         own = spelled(found["key"])
         table = launch.facts.get(f"given.{flag_name(around, launch.dialect)}") if around else None
         is_in_the_table = value_of_key(table, found["key"]) is not None if table else "error: argument" in message

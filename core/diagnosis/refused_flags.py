@@ -86,7 +86,7 @@ class RefusedFlags:
     def advice(self, launch: AdviceContext) -> tuple[str, ...]:
         """One fix for all of them. Nothing for a single flag that was never the server's: the tables have that."""
         others = [flag for flag in self._flags if flag not in self._removed]
-        changes = possible_changes((change for flag in self._removed for change in self._successors[flag]), launch)
+        changes = [change for flag in self._removed for change in self._successors[flag]]
         if others and len(self._flags) > 1:
             respelled = {flag: change for flag in others if (change := self._respelled(flag))}
             if not any(self._is_newer(flag) or guards_access(flag) for flag in others if flag not in respelled):
@@ -95,7 +95,7 @@ class RefusedFlags:
         if not self._removed or self._removed[0] != self._flags[0]:
             return ()
         these = "this flag" if len(self._removed) == 1 else "these flags"
-        left_out = marked([Change("unset", flag) for flag in self._removed])
-        if not changes:
+        if not (changes := possible_changes(changes, launch)):
+            left_out = marked([Change("unset", flag) for flag in self._removed])
             return (f"{{server}} has removed {these}: start {left_out}, or go back to an earlier release.",)
         return replacing(f"{{server}} has replaced {these}", self._removed, changes), _GOING_BACK

@@ -7,12 +7,12 @@ from inferwatch.core.diagnosis.applicability import possible_changes
 from inferwatch.core.dialects.dialect import Dialect
 from inferwatch.core.matching.regex import regex
 from inferwatch.core.rules.changes import Change, as_keys
-from inferwatch.core.rules.meant_keys import is_class_of, key_successors
+from inferwatch.core.rules.meant_keys import flag_of_class, key_successors
 from inferwatch.core.rules.settings import flags_of
 from inferwatch.core.rules.successors import is_whole, replacing
 
 MOST_KEYS = 5
-_HEADING = regex(r"validation errors? for (\w{1,80})")
+HEADING = regex(r"validation errors? for (\w{1,80})")
 _REFUSED = regex(
     r"(?m)^ {0,8}(?P<key>[A-Za-z][\w.-]{0,50})\n {0,8}Unexpected keyword argument"
     r"(?: \[type=\w{1,40}, input_value='?(?P<value>[^\n]{0,200}?)'?, input_type=)?"
@@ -21,10 +21,9 @@ _REFUSED = regex(
 
 class RefusedKeys:
     def __init__(self, message: str, dialect: Dialect) -> None:
-        heading = _HEADING.search(message)
         self._values = {found["key"]: found["value"] or "" for found in _REFUSED.finditer(message)}
-        flags = (one for one in flags_of(dialect.name).current.split() if heading and is_class_of(heading[1], one))
-        self.flag = next(flags, None) if self._values else None
+        heading = HEADING.search(message)
+        self.flag = flag_of_class(heading[1], dialect.name) if heading and self._values else None
 
     def advice(self, launch: AdviceContext) -> tuple[str, ...]:
         """One fix for all of them."""

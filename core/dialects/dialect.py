@@ -6,6 +6,7 @@ process prefixes, the time, the level and the logger's name are gone. Anchor the
 
 from __future__ import annotations
 
+import re
 from typing import Literal
 
 from msgspec import Struct
@@ -278,3 +279,9 @@ class Dialect(Struct, frozen=True, kw_only=True, eq=False):
     status_path: str = ""
     keep_alive_variable: str = ""  # unless this is set, it closes an idle connection within seconds
     advice: dict[str, tuple[str, ...]] = {}  # by the id of a warning, a bottleneck or a step of the start
+
+    def is_switch(self, name: str) -> bool:
+        return re.fullmatch(self.switches, name) is not None
+
+    def is_negatable(self, name: str) -> bool:
+        return re.fullmatch(self.negatable, name) is not None

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from inferwatch.core.dialects.dialect import Dialect
 from inferwatch.core.launch.command import dialect_of
 from inferwatch.core.launch.container_options import ContainerOptions
-from inferwatch.core.launch.flags import TYPOGRAPHIC_DASHES
+from inferwatch.core.launch.flags import TYPOGRAPHIC_DASHES, opposite_of
 from inferwatch.core.launch.json_flags import with_changed_keys
 from inferwatch.core.launch.wrappers import find_server, with_variables
 from inferwatch.core.matching.regex import regex
@@ -62,8 +62,7 @@ class CommandLine:
         if len(part) > 1:  # a list, as in "--lora-modules a=/a b=/b"; or else the word may be the model
             is_pair = "=" in part[-1] and "=" in word and not part[-1].startswith("{")
             return is_pair or self._has_named_the_model()
-        is_switch = self._dialect.switches and re.fullmatch(self._dialect.switches, flag_name(part[0], self._dialect))
-        return not is_switch or word.lower() in TRUTH_VALUES
+        return not self._dialect.is_switch(flag_name(part[0], self._dialect)) or word.lower() in TRUTH_VALUES
 
     def _has_named_the_model(self) -> bool:
         first = next(part for part in self._parts if part != ["serve"])
@@ -95,7 +94,7 @@ class CommandLine:
         if any(os.path.basename(word) == "ssh" for word in self._head):  # the other machine's shell reads it again
             settings = {flag: value and shlex.quote(value) for flag, value in settings.items()}
         parts = [self._with_keys_changed(part, settings, unset) for part in self._parts]
-        opposites = [f"--{flag[5:]}" if flag.startswith("--no-") else f"--no-{flag[2:]}" for flag in settings]
+        opposites = list(map(opposite_of, settings))
         names = [flag_name(flag, self._dialect) for flag in settings]
 
         def goes(part: list[str]) -> bool:

@@ -93,3 +93,7 @@ def spelled(name: str) -> str:
     """As on a command line: "max_num_seqs" gives "--max-num-seqs". The keys after a dot stay as they are."""
     flag, dot, keys = name.partition(".")
     return f"--{flag.replace('_', '-')}{dot}{keys}"
+
+
+def opposite_of(switch: str) -> str:
+    return f"--{switch[5:]}" if switch.startswith("--no-") else f"--no-{switch[2:]}"

@@ -6,9 +6,7 @@ import ast
 import re
 from contextlib import suppress
 
-from inferwatch.core.preflight.declarations import UNREADABLE, Declarations, keywords_of
-
-_CONVERTERS = ("type", "type_parser", "action")
+from inferwatch.core.preflight.declarations import CONVERTERS, UNREADABLE, Declarations, keywords_of
 
 
 class _NotListedError(ValueError):
@@ -76,6 +74,6 @@ class DeclaredChoices:
 
 def _choices_keyword(node: ast.expr | None) -> ast.expr | None:
     keywords = keywords_of(node)
-    if any(ast.unparse(keywords[name]) not in ("str", "int") for name in _CONVERTERS if name in keywords):
+    if any(ast.unparse(keywords[name]) not in ("str", "int") for name in CONVERTERS if name in keywords):
         raise _NotListedError  # it may change the value before that is compared
     return keywords.get("choices")

@@ -31,9 +31,9 @@ def stray_words(command: Command) -> Iterator[Problem]:
         yield Problem(rule="unknown-flag", certain=is_sure, title=title, remedies=remedies)
     for earlier, word in pairwise(command.arguments):
         name = flag_name(earlier, dialect)
-        is_switch = earlier.startswith("--") and "=" not in earlier and re.fullmatch(dialect.switches, name)
+        is_switch = earlier.startswith("--") and "=" not in earlier and dialect.is_switch(name)
         if is_switch and word.lower() in TRUTH_VALUES:
-            declared = Declared("switch", has_opposite=re.fullmatch(dialect.negatable, name) is not None)
+            declared = Declared("switch", has_opposite=dialect.is_negatable(name))
             is_sure = name in _ALWAYS_SWITCHES and command.refuses_stray_words
             is_once = sum(flag_name(one, dialect) == name for one in command.arguments) == 1
             yield from form_problems(name, [word], declared, "", is_sure, is_once)

@@ -9,11 +9,12 @@ from functools import cache
 
 from inferwatch.core.launch.flags import spelled
 
+CONVERTERS = ("action", "type", "type_parser")  # the keywords that say how a value is read
 UNREADABLE = (SyntaxError, ValueError, RecursionError)  # newer syntax than ours, or a name that defines itself
 
 
 class Declarations:
-    def __init__(self, source: str, definitions: Callable[[], str] = str) -> None:
+    def __init__(self, source: str, definitions: Callable[[], str]) -> None:
         """`source` adds the flags. `definitions` gives the rest of the lists, types and classes that it names."""
         self.source = source
         self.whole_source = cache(lambda: f"{source}\n{definitions()}")

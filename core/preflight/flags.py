@@ -88,10 +88,9 @@ def _argparse_takes(flag: str, known: Collection[str]) -> bool:
 
 def _without_equals(typed: str, flag: str, command: Command) -> Remedy:
     dialect = DIALECTS[command.kind]
-    if not re.fullmatch(dialect.switches, name := flag_name(flag, dialect)):
+    if not dialect.is_switch(name := flag_name(flag, dialect)):
         return Remedy(f"Put a space between {typed} and its value.", renamed={typed: flag})
-    has_opposite = re.fullmatch(dialect.negatable, name) is not None
-    return remedies_of(corrections(flag, [command.flags.get(name, "")], "switch", has_opposite))[0]
+    return remedies_of(corrections(flag, [command.flags.get(name, "")], "switch", dialect.is_negatable(name)))[0]
 
 
 def _is_outgrown(flag: str, known: Collection[str], kind: str) -> bool:

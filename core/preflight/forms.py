@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from inferwatch.core.launch.flags import spelled
 from inferwatch.core.launch.json_flags import json_or_text
-from inferwatch.core.preflight.declarations import Declarations, keywords_of
+from inferwatch.core.preflight.declarations import CONVERTERS, Declarations, keywords_of
 from inferwatch.core.preflight.problem import Problem, Remedy
 from inferwatch.core.privacy.secret_names import names_a_secret
 from inferwatch.core.rules.value_forms import EXPECTED, Correction, Form, corrections, unapplied
@@ -31,7 +31,6 @@ _BY_CONVERTER = {
     "'store_true'": Declared("switch"),
     "argparse.BooleanOptionalAction": Declared("switch", has_opposite=True),
 }
-_CONVERTERS = ("action", "type", "type_parser")
 _OPTIONAL = re.compile(r"(?:optional_type|Optional|InitVar|SkipValidation)[\[(](.*)[\])]|(.*) \| None")
 _OVERRIDE = re.compile(r"""\[["'](\w+)["']\]\[["'](?:type|action|nargs)["']\] = (.*)""")
 # Where vLLM picks the converter for a field of the type int, it names those that take units.
@@ -54,7 +53,7 @@ class DeclaredForms:
         if name in self._overrides:
             return _BY_CONVERTER.get(_required(self._overrides[name]))
         keywords = keywords_of(self._declarations.call(name))
-        if "nargs" in keywords or any(key in keywords for key in _CONVERTERS):
+        if _is_custom(keywords):
             return _converted(keywords)
         forms = {self._of_type(name, one) for one in self._declarations.types(name)}
         if forms and self._with_units:  # vLLM makes the flag from a field of that name in one of its configs
@@ -66,8 +65,7 @@ class DeclaredForms:
         match node:
             case ast.Subscript(ast.Name("A" | "Annotated"), ast.Tuple([inner, *notes])):
                 keywords = {key: value for note in notes for key, value in keywords_of(note).items()}
-                is_custom = "nargs" in keywords or any(key in keywords for key in _CONVERTERS)
-                return _converted(keywords) if is_custom else self._of_type(name, inner)
+                return _converted(keywords) if _is_custom(keywords) else self._of_type(name, inner)
         return self._of_kind(name, ast.unparse(node))
 
     def _of_kind(self, name: str, annotation: str) -> Declared | None:
@@ -90,8 +88,12 @@ def _required(kind: str) -> str:
     return _required(found[found.lastindex or 0]) if found else kind
 
 
+def _is_custom(keywords: dict[str | None, ast.expr]) -> bool:
+    return any(key in keywords for key in ("nargs", *CONVERTERS))
+
+
 def _converted(keywords: dict[str | None, ast.expr]) -> Declared | None:
-    converter = next((keywords[key] for key in _CONVERTERS if key in keywords), None)
+    converter = next((keywords[key] for key in CONVERTERS if key in keywords), None)
     return _BY_CONVERTER.get(_required(ast.unparse(converter))) if converter and "nargs" not in keywords else None
 
 

@@ -23,7 +23,7 @@ def joined_words(words: Sequence[str], dialect: Dialect) -> list[str]:
         word
         for earlier, word in pairwise(["", *words])
         if _JOINED.fullmatch(word)
-        and (not _BARE_FLAG.fullmatch(earlier) or re.fullmatch(dialect.switches, flag_name(earlier, dialect)))
+        and (not _BARE_FLAG.fullmatch(earlier) or dialect.is_switch(flag_name(earlier, dialect)))
     ]
 
 

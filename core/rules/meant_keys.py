@@ -11,6 +11,7 @@ from inferwatch.core.launch.flags import whole_number
 from inferwatch.core.privacy.secret_names import names_a_secret
 from inferwatch.core.rules.changes import Change
 from inferwatch.core.rules.meant_flags import has_same_sense
+from inferwatch.core.rules.settings import flags_of
 from inferwatch.core.rules.successors import BY_HAND, successors
 
 _LIKENESS = 0.85
@@ -19,6 +20,10 @@ _LIKENESS = 0.85
 def is_class_of(name: str, flag: str) -> bool:
     """--kv-transfer-config is read into KVTransferConfig."""
     return name.lower() == flag.replace("-", "")
+
+
+def flag_of_class(name: str, server: str | None) -> str | None:
+    return next((flag for flag in flags_of(server).current.split() if is_class_of(name, flag)), None)
 
 
 def key_successors(flag: str, key: str, value: str, known: Collection[str], dialect: Dialect) -> list[Change]:

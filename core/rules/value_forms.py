@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+from inferwatch.core.launch.flags import opposite_of
 from inferwatch.core.privacy.secret_names import guards_access
 from inferwatch.core.rules.changes import Change
 from inferwatch.core.rules.meant_numbers import meant_number
@@ -84,7 +85,7 @@ def _of_a_switch(flag: str, value: str, has_opposite: bool) -> Correction:
     if value in _TRUE:
         return Correction(f"{lead}: write {flag} alone.", (Change("set", flag),))
     if value in _FALSE and has_opposite:
-        opposite = f"--{flag[5:]}" if flag.startswith("--no-") else f"--no-{flag[2:]}"
+        opposite = opposite_of(flag)
         return Correction(f"{lead}: write {opposite} to turn it off.", (Change("set", opposite),))
     if value in _FALSE:
         return Correction(f"{lead}: start without {flag} to leave it off.", (Change("unset", flag),))

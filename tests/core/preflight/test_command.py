@@ -51,7 +51,8 @@ def test_spellings(flags):
     ],
 )
 def test_a_wrong_value_names_its_flag(flags):
-    with pytest.raises(InputError, match=f"^{flags.split()[0]} (should be|has no value)"):
+    flag, _, value = flags.partition(" ")
+    with pytest.raises(InputError, match=f"^{flag} {'should be' if value else 'has no value'}"):
         options_of(flags)
 
 
