@@ -14,7 +14,8 @@ from inferwatch.core.launch.continued_command import ContinuedCommand
 from inferwatch.core.launch.current_model import CurrentModel
 from inferwatch.core.launch.failed_requests import FailedRequests
 from inferwatch.core.launch.lifecycle import Change, Lifecycle, Stage
-from inferwatch.core.launch.model_loads import Load, ModelLoads
+from inferwatch.core.launch.load_tracker import LoadTracker
+from inferwatch.core.launch.model_loads import ModelLoads
 from inferwatch.core.launch.progress import Progress
 from inferwatch.core.log import client_text
 from inferwatch.core.log.client_text import OpenEcho
@@ -51,8 +52,6 @@ _NOT_ROUTINE = (
     "dump",
 )
 _SHOWS_PROGRESS = ("phase", "progress", "loaded", "memory", "more-memory", "timing")
-_OF_ANY_CHILD = ("echo", "phase", "ready", "serving", "refused", "request-error", "load-ends")
-_OF_A_MODEL = ("fact", "model-file", "memory", "more-memory")
 _WINDING_DOWN = regex(r"(?i)shut|exit|terminat|kill|clean|stop|clos|abort")
 _INTERRUPTED = regex(r"KeyboardInterrupt\b")
 
@@ -79,6 +78,7 @@ class LaunchLog:
         self.is_settled = False  # the server has died, so what its leftovers print is no cause
         self.lifecycle = Lifecycle()
         self.incidents = OpenIncidents()
+        self._load_tracker = LoadTracker(self.loads, self._model, self.incidents)
         self.last_lines: deque[LogLine] = deque(maxlen=LAST_LINES)
         # From the last line on that showed the start getting on. Many ranks can each add a remark after it.
         self.since_progress: deque[LogLine] = deque(maxlen=LINES_SINCE_PROGRESS)
@@ -141,13 +141,8 @@ class LaunchLog:
             return
         if number < OPENING_LINES and self.progress.phase is None and (whole := self._command.read(line.message)):
             self._read_command(whole, process, number)
-        ending = None
-        if self.loads.latest:
-            ends = (search(one.pattern, line.message.strip()) for one in markers if one.meaning == "load-ends")
-            ending = next(ends, None)
-            self.loads.turn_to(line.child, ending.get("file") if ending else None)
-            if self.loads.writing and self.loads.writing.state == "stopped":  # one that is busy is killed
-                return
+        if not self._load_tracker.begin_line(line.child, line.message.strip(), markers):
+            return
         self._speaker = process if line.logger or not process.is_anonymous else self._speaker
         if self.dumps.is_open(number) or (markers and markers[-1].meaning == "dump"):
             self.dumps.read(shown.text.strip(), number, process, self._speaker or process)
@@ -176,19 +171,12 @@ class LaunchLog:
             self._weigh(incident, shown)
         elif self.incidents.open and not incident and _is_ordinary(line, routine):
             self.incidents.note_ordinary_line(process, number)
-        if ending is not None and self.loads.writing:
-            self._end_load(self.loads.writing, worked=False)
-        elif ending:
-            self._unload(ending["file"])
+        self._load_tracker.end_line()
 
     def markers_of(self, line: ParsedLine) -> list[Marker]:
-        """A router's child starts and stops without the router, and only the latest to load is described."""
         markers = self.matcher.markers_in(message) if (message := line.message.strip()) else []
-        if not (line.child and self.matcher.dialect and self.matcher.dialect.model_loads.has_children):
-            return markers
-        is_described = self.loads.latest is None or self.loads.latest.child == line.child
-        meanings = (*_OF_ANY_CHILD, *_OF_A_MODEL) if is_described else _OF_ANY_CHILD
-        return [marker for marker in markers if marker.meaning in meanings]
+        is_childs = line.child and self.matcher.dialect and self.matcher.dialect.model_loads.has_children
+        return self._load_tracker.markers_of_child(line.child, markers) if is_childs else markers
 
     def peek(self, line: ParsedLine, markers: list[Marker]) -> None:
         """Reads the progress from a line that has no end yet, as a progress bar's latest state has not."""
@@ -206,9 +194,7 @@ class LaunchLog:
 
     def note_served(self, moment: Moment) -> None:
         self.lifecycle.note_served(moment)
-        self.incidents.discard(*self.loads.note_answer(moment))
-        if self.loads.failed_beside_others():
-            self._model.note_another_answers()
+        self._load_tracker.note_answer(moment)
         if self.lifecycle.stage is Stage.RUNNING and self.incidents.note_served():
             self.progress.reach("serving", moment)
             self.dumps.forget()
@@ -273,9 +259,8 @@ class LaunchLog:
                 if len(self.starts_seen) < MAX_STARTS:
                     self.starts_seen.add((line.label, marker.pattern))
             case "fact" | "flags" if self.matcher.dialect:
-                is_between_loads = self.matcher.dialect.is_always_a_daemon and self.loads.writing is None
-                if is_between_loads and "model" in group_names(marker.pattern):  # a load that it did not announce
-                    self._model.begin()
+                if self.matcher.dialect.is_always_a_daemon:
+                    self._load_tracker.note_facts(marker)
                 self.progress.read_facts(marker, message, number, process, self.matcher.dialect)
             case "phase" if marker.phase and not stopped:
                 if self.progress.reach(marker.phase, moment, process):
@@ -290,8 +275,7 @@ class LaunchLog:
                 self.progress.reach("serving", moment)
                 self.incidents.note_ready()
                 self.dumps.forget()
-                if self.loads.writing:
-                    self._end_load(self.loads.writing, worked=True)
+                self._load_tracker.note_ready(moment)
             case "refused" if self.progress.phase == "serving" and not stopped:
                 self.requests.note_status((search(marker.pattern, message) or {})["status"], number, moment)
             case "probe-failed" if self.progress.phase == "serving" and not stopped:
@@ -299,13 +283,8 @@ class LaunchLog:
             case "request-error" if self.progress.phase == "serving" and not stopped:
                 groups = search(marker.pattern, message) or {}
                 self.requests.note_message(" ".join(groups.values()), number, moment, "also_answered" in groups)
-            case "load-begins":
-                if self.loads.begin(moment, **(search(marker.pattern, message) or {})):
-                    self._model.begin()
-            case "unload":
-                self._unload((search(marker.pattern, message) or {})["file"])
-            case "load-names":
-                self.loads.name(search(marker.pattern, message) or {})
+            case "load-begins" | "load-names" | "unload":
+                self._load_tracker.follow(marker, message, moment)
             case "serving":
                 self.note_served(moment)
             case "signals-own" if len(self._signalled) < MAX_STARTS:
@@ -353,29 +332,12 @@ class LaunchLog:
             amounts.timings.note_loading(process, moment)
         amounts.timings.note_phase(self.progress.phase, moment)
 
-    def _unload(self, file: str) -> None:
-        self.loads.note_unloaded(file)
-        if self.loads.latest and self.loads.latest.file == file and not self.incidents.failing:
-            self._model.forget()
-
-    def _end_load(self, load: Load, worked: bool) -> None:
-        for incident in self.loads.end(load, worked):
-            self.incidents.add(incident)
-        if load is self.loads.latest:
-            self._model.end(worked)
-            if load.others_answer:
-                self._model.note_another_answers()
-        if worked and load.child:
-            self.incidents.discard(*self.loads.note_answer(self.moment))
-
     def _begin_incident(self, kind: Kind, process: LogProcess, number: int) -> Incident:
         loading = process.phase == "loading-weights" and process.progress != 1 and self.progress.phase != "serving"
         phase = process.phase if loading and process.is_worker and process.shards else self.progress.phase
         incident = Incident(self.rules, kind, process, number, self.moment, phase, source=self.source)
         incident.amid_loading = loading and phase == "loading-weights"
-        self.loads.add(incident)
-        if not (incident.load and incident.load.others_answer):
-            self.incidents.add(incident)
+        self._load_tracker.add(incident)
         return incident
 
     def _weigh(self, incident: Incident, shown: LogLine) -> None:

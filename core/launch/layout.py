@@ -62,7 +62,9 @@ class Layout(Struct, frozen=True):
             rank += dp * self.replica_size
         return rank if rank <= MAX_RANK else None
 
-    def rank_at(self, place: Place) -> int | None:
+    def rank_at(self, place: Place, replica: int | None = None) -> int | None:
+        """`replica` is for a place that does not name its own."""
+        dp = replica if place.dp is None else place.dp
         if place.tp is not None or place.pp is not None:
-            return self.global_rank(place.dp, (place.pp or 0) * self.tp + (place.tp or 0))
-        return None if place.rank is None and place.dp is None else self.global_rank(place.dp, place.rank or 0)
+            return self.global_rank(dp, (place.pp or 0) * self.tp + (place.tp or 0))
+        return None if place.rank is None and place.dp is None else self.global_rank(dp, place.rank or 0)

@@ -100,7 +100,7 @@ class Progress:
             self.variables = dict(re.findall(r"(?:^| )([A-Z]\w{1,60}):(\S{1,200})", dump)[:MAX_FLAGS])
         if _is_of_a_draft(groups, self.facts):
             return
-        is_embedded = marker.pattern not in dialect.facts or (dialect.model_loads.has_children and process.child)
+        is_embedded = marker.pattern not in dialect.facts
         for group, value in groups.items():
             name = group.removesuffix("_2")
             # Only the outer server's: an embedded one has a version and a port of its own.

@@ -56,8 +56,8 @@ class RankNumbers:
         if process.is_engine:
             works = self._engine_works and (self._sizes_known or ran_the_model or process.rank is not None)
             return (process.dp or 0) if works else None
-        if (rank := self.layout.rank_at(process)) is not None:
-            return rank if process.dp is not None else self.layout.global_rank(self._replica_of(process), rank)
+        if (rank := self.layout.rank_at(process, self._replica_of(process))) is not None:
+            return rank
         if process.name in _NUMBERED_BY_AGE:
             all_seen = len(self._by_age) >= self.layout.replica_size - 1
             return self._by_age.index(process.pid or 0) + 1 if all_seen else None

@@ -21,7 +21,6 @@ _WORKERS = of_all(lambda dialect: dialect.processes.workers)
 class LogProcess(Struct, eq=False):
     node: str = ""
     label: str = ""
-    child: str = ""
     name: str = ""
     pid: int | None = None
     rank: int | None = None
@@ -72,7 +71,7 @@ class LogProcesses:
         if process is None:
             if len(self.known) >= MAX_PROCESSES:  # the first to write are the launch's own
                 self.known.popitem()
-            process = self.known[key] = LogProcess(self._node, line.label, line.child, pid=line.pid)
+            process = self.known[key] = LogProcess(self._node, line.label, pid=line.pid)
         process.name = line.process or process.name
         if line.rank is not None:
             process.rank = line.rank

@@ -50,9 +50,7 @@ def titled_ranks(
     ranks: dict[int, ProcessReading] = {}
     for process, title in titled:
         is_alone = layout.replica_size == 1 if process in replicas else len(titled) == 1 and workers in (None, 1)
-        rank = 0 if is_alone and title == WorkerTitle(title.kind) else layout.rank_at(title)
-        if rank is not None and title.dp is None:
-            rank = layout.global_rank(replicas.get(process), rank)
-        if rank is not None:
+        place = WorkerTitle(title.kind, rank=0) if is_alone and title == WorkerTitle(title.kind) else title
+        if (rank := layout.rank_at(place, replicas.get(process))) is not None:
             ranks.setdefault(rank, process)  # a worker's forks bear its title, and come after it
     return ranks
