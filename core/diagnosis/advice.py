@@ -251,7 +251,7 @@ class AdviceContext(Struct, frozen=True, dict=True):
         return self.gathered(map(self.sentence, templates))
 
 
-_KNOWN_ISSUE, _FIRST, _FOR_RULE, _OWN, _FOR_CATEGORY, _LAST = range(6)
+_KNOWN_ISSUE, _FIRST, _FOR_RULE, _OWN, _FOR_CATEGORY, _THIRD_FOR_MESSAGE, _LAST = range(7)
 # Facts that an explained failure does without.
 _GUESSES = ("unusual_flags", "suspect_flag", "suspect", "own_remedy", "refusal")
 _CORRECTING = Advice(say=(), only=True)
@@ -266,6 +266,8 @@ def _is_meant_for(advice: Advice, rule: Rule, launch: AdviceContext) -> bool:
 
 
 def _turn(advice: Advice, rule: Rule) -> int:
+    if advice.place == "third" and (advice.message or advice.near):
+        return _THIRD_FOR_MESSAGE
     if advice.place:
         return _FIRST if advice.place == "first" else _LAST
     if advice.message:
@@ -294,6 +296,7 @@ def advise(rules: RuleBook, rule: Rule, launch: AdviceContext) -> Advised:
         turns.append((_KNOWN_ISSUE if launch.corrections[0].changes else _FIRST, _CORRECTING))
     sentences: list[Sentence] = []
     is_final = is_known = is_recognised = False
+    third = 2  # of several tables that ask for this place, the most particular gets it
     for turn, advice in sorted(turns, key=lambda pair: (pair[0], not pair[1].servers)):
         if turn == _OWN:  # that of an unknown error says that it is unknown
             is_skipped = launch.has("explained") or (is_recognised and rule.used_for in _UNKNOWN)
@@ -302,8 +305,11 @@ def advise(rules: RuleBook, rule: Rule, launch: AdviceContext) -> Advised:
         if is_skipped or (groups := launch.calls_for(advice)) is None:
             continue
         said = _said(advice, launch.knowing(**groups))
-        place = 2 if advice.place == "third" and not is_known else len(sentences)
-        sentences[place:place] = said
+        if advice.place == "third" and not is_known:
+            sentences[third:third] = said
+            third += len(said)
+        else:
+            sentences += said
         if said and advice.only:
             break
         if said and advice.explains:

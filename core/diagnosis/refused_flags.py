@@ -14,7 +14,7 @@ from inferwatch.core.matching.regex import regex
 from inferwatch.core.privacy.secret_names import names_a_secret
 from inferwatch.core.rules.changes import Change, marked
 from inferwatch.core.rules.meant_flags import meant_flag, owners_of
-from inferwatch.core.rules.settings import flags_of
+from inferwatch.core.rules.settings import flags_of, settings_of
 from inferwatch.core.rules.successors import BY_HAND, replacing, successors
 
 MOST_FLAGS = 8
@@ -38,6 +38,10 @@ def _foreign(flags: Mapping[str, str], refused: str, dialect: Dialect) -> list[s
     return [flag for flag in map(spelled, flags) if known.current and flag not in own and owners_of(flag)]
 
 
+def _these(flags: list[str]) -> str:
+    return "this flag" if len(flags) == 1 else "these flags"
+
+
 class RefusedFlags:
     def __init__(self, message: str, flags: Mapping[str, str], dialect: Dialect) -> None:
         found = _REFUSED.search(message)
@@ -50,7 +54,9 @@ class RefusedFlags:
         self._given = {**parse_command(listed.split(), dialect.flag_aliases), **flags} if found else {}
         self._successors = {flag: successors(flag, self._given, dialect) for flag in self._flags}
         gone = flags_of(dialect.name).removed.split() if found and not found["removed"] else ()
-        self._removed = [flag for flag in self._flags if self._successors[flag] or flag.replace("_", "-") in gone]
+        translated = settings_of(dialect.name).translations
+        own = (flag for flag in self._flags if flag.replace("_", "-") not in translated)
+        self._removed = [flag for flag in own if self._successors[flag] or flag.replace("_", "-") in gone]
 
     def _is_newer(self, flag: str) -> bool:
         """The lists have no short forms, so those count by the flag that they stand for."""
@@ -85,17 +91,17 @@ class RefusedFlags:
         return found | ({"flag_owner": " and ".join(owners[:2])} if owners else {})
 
     def advice(self, launch: AdviceContext) -> tuple[str, ...]:
-        """One fix for all of them. Nothing for a single flag that was never the server's: the tables have that."""
-        others = [flag for flag in self._flags if flag not in self._removed]
-        changes = [change for flag in self._removed for change in self._successors[flag]]
-        if others and len(self._flags) > 1:
+        """One fix for all of them. Nothing for a single flag that nothing replaces: the tables have that."""
+        others = [flag for flag in self._flags if flag not in self._removed and not self._successors[flag]]
+        changes = [change for flag in self._flags for change in self._successors[flag]]
+        if self._flags != self._removed and (changes or len(self._flags) > 1):
             respelled = {flag: change for flag in others if (change := self._respelled(flag))}
             if not any(self._is_newer(flag) or must_stay(flag) for flag in others if flag not in respelled):
                 changes = possible_changes([*changes, *respelled.values()], launch)
-                return (replacing("{server} does not take these flags", self._flags, changes),)
+                return (replacing(f"{{server}} does not take {_these(self._flags)}", self._flags, changes),)
         if not self._removed or self._removed[0] != self._flags[0]:
             return ()
-        these = "this flag" if len(self._removed) == 1 else "these flags"
+        these = _these(self._removed)
         if not (changes := possible_changes(changes, launch)):
             left_out = marked([Change("unset", flag) for flag in self._removed])
             return (f"{{server}} has removed {these}: start {left_out}, or go back to an earlier release.",)

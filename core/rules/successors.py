@@ -1,4 +1,4 @@
-"""What takes the place of a flag that a server has removed."""
+"""What takes the place of a flag that a server has removed, or that is another server's."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def successors(flag: str, flags: Mapping[str, str], dialect: Dialect) -> list[Ch
         is_usable = is_checked_value(value) and value != "True"  # as a flag without a value is read
         return change._replace(value=value if is_usable else BY_HAND)
 
-    table = settings_of(dialect.name).successors
+    table = settings_of(dialect.name).successors | settings_of(dialect.name).translations
     keys = [*(f"{spelled(name)} {beside}" for beside in (flags.get(name), *map(spelled, flags))), spelled(name)]
     written = next((table[key] for key in keys if key in table), ())
     return [filled(change) for change in map(parse_change, written) if change]

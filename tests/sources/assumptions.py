@@ -31,7 +31,8 @@ def sentences(server):
     yield dialect.more_figures
     yield from (setting.otherwise for setting in settings_of(server).setting)
     yield from settings_of(server).turned_off_by
-    yield from (change for changes in settings_of(server).successors.values() for change in changes)
+    for table in (settings_of(server).successors, settings_of(server).translations):
+        yield from (change for changes in table.values() for change in changes)
 
 
 def advised_settings(server):

@@ -40,6 +40,7 @@ class ServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     # For a removed "--flag", "--flag value" or "--flag --other", the changes that keep its effect. VALUE is its value,
     # {name} another flag's, and … one that the user has to write.
     successors: dict[str, tuple[str, ...]] = {}
+    translations: dict[str, tuple[str, ...]] = {}  # the same, for another server's flag that `roles` cannot rename
 
 
 class KnownFlags(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -143,3 +143,11 @@ def test_a_failure_with_one_known_cause_leads_with_its_cure(log, cure):
 def test_strix_halos_known_issue_is_kept_from_other_cards():
     assert "Strix" in diagnose_text(llama(LOADING, IN_USE)).cause.advice[0]
     assert "Strix" not in " ".join(diagnose_text(llama(RADEON, LOADING, IN_USE)).cause.advice)
+
+
+def test_a_fault_in_the_quantised_kernels_names_the_build_without_them_before_any_upgrade():
+    fault = "CUDA error: an illegal memory access was encountered"
+    in_mmq = diagnose_text(llama(GEFORCE, LISTENING, gpu_error(fault, "launch_mul_mat_q"))).cause.advice
+    elsewhere = diagnose_text(llama(GEFORCE, LISTENING, gpu_error(fault))).cause.advice
+    assert "FORCE_CUBLAS" in in_mmq[2] and "upgrade" in in_mmq[3]
+    assert "FORCE_CUBLAS" not in " ".join(elsewhere)

@@ -66,10 +66,12 @@ def test_advice_against_mapping_has_the_builds_own_flag(build, settings):
 
 @pytest.mark.parametrize("server", ["vllm", "sglang", "llama.cpp"])
 def test_the_newest_release_has_each_successor_and_lacks_what_it_replaces(server):
-    current, table = flags_of(server).current.split(), settings_of(server).successors
+    current, table = flags_of(server).current.split(), settings_of(server).successors | settings_of(server).translations
     changes = [parse_change(text) for texts in table.values() for text in texts]
     current += [f"{flag}.{key}" for flag, keys in flags_of(server).keys.items() for key in keys.split()]
-    assert changes and all(change.name in current for change in changes if change.kind == "set")
+    assert changes and all(
+        {change.name, change.name.replace("--no-", "--")} & set(current) for change in changes if change.kind == "set"
+    )
     assert not {flag.partition(" ")[0] for flag in table} & set(current)
 
 
@@ -131,3 +133,30 @@ def test_a_cause_without_a_fix_takes_that_of_the_check_for_its_flag(refused, fir
     problem = Notice(rule="unknown-flag", title="No such flag", advice=(fix.say,), fixes=(fix,))
     cause = with_foreseen(diagnose_text(f"{VLLM}{refused}\n").cause, [problem], builtin_rules())
     assert next((one.set for one in cause.fixes), None) == first
+
+
+@pytest.mark.parametrize(
+    ("command", "refused", "settings"),
+    [
+        ("vllm serve m", "--ep-size 8", {"--enable-expert-parallel": ""}),
+        ("vllm serve m", "--ep-size 1", {}),
+        ("vllm serve m", "--chunked_prefill_size 4096", {"--max-num-batched-tokens": "4096"}),
+        ("vllm serve m", "--chunked-prefill-size -1 --enable-metrics", {"--no-enable-chunked-prefill": ""}),
+        ("sglang serve --model-path m --tp 4", "--enable-expert-parallel", {"--ep-size": "4"}),
+        ("sglang serve --model-path m", "--no-enable-prefix-caching", {"--disable-radix-cache": ""}),
+    ],
+)
+def test_another_servers_flag_keeps_its_effect(command, refused, settings):
+    cause = diagnose_text(
+        f"$ {command} {refused}\n{command.split()[0]}: error: unrecognized arguments: {refused}\n"
+    ).cause
+    assert (cause.fixes[0].set, cause.fixes[0].unset[0]) == (settings, refused.split()[0])
+    assert "earlier release" not in " ".join(cause.advice)
+
+
+def test_no_fix_drops_the_address_at_which_nodes_meet():
+    cause = diagnose_text(f"{VLLM}--dist-init-addr head:5000 --enable-metrics\n").cause
+    command = read_command(shlex.split("vllm serve m --dist-init-addr head:5000"))
+    (remedy,) = next(unknown_flags(command, ["--master-addr", "--master-port"], "vLLM", True)).remedies
+    assert "--master-addr" in cause.advice[0] and cause.fixes == ()
+    assert "--master-addr" in remedy.say and not remedy.unset
