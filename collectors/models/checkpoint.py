@@ -26,6 +26,7 @@ from inferwatch.collectors.models.files import (
 from inferwatch.collectors.models.folder import Folder, cached_snapshots
 from inferwatch.collectors.models.threads import in_parallel
 from inferwatch.core.errors import InputError
+from inferwatch.core.preflight.fit.config import Config
 from inferwatch.core.preflight.fit.tensors import Tensor
 from inferwatch.core.preflight.problem import Foreseen, Remedy
 
@@ -35,6 +36,9 @@ LARGEST_JSON_BYTES = 100_000_000  # the limit of the safetensors format for a he
 _FIRST_READ_BYTES = 128 << 10  # holds most headers, which saves a request
 _OTHER_CONFIGS = ("params.json", "model_index.json")  # Mistral's format, and that of diffusion models
 _OTHER_WEIGHTS = (".bin", ".pt", ".pth", ".gguf", ".tensors", ".npz", ".ckpt", ".safetensors")
+# By a file's ending: the format, and what serves it.
+_EXPORTS = {".onnx": ("ONNX", "Triton or OpenVINO Model Server"), ".engine": ("TensorRT", "TensorRT-LLM")}
+SENTENCE_CONFIG = "sentence_bert_config.json"
 REPOSITORY = re.compile(r"(?:\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 _SHARD = re.compile(r"(.*-)\d{5}-of-(\d{5})\.safetensors")
 _ENTRIES = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -88,6 +92,13 @@ def read_config(places: Sequence[Files]) -> tuple[dict[str, Any], str]:
     raise broken(places[-1], CONFIG, "model-missing", "no such file")
 
 
+def embedding_length(places: Sequence[Files]) -> int | None:
+    """The context that sentence-transformers gives the model. The hub is not asked if the config is here."""
+    holder = next((place for place in places if place.size(CONFIG)), places[-1])
+    found = read_json([holder], SENTENCE_CONFIG)
+    return Config(*found).count("max_seq_length") if found else None
+
+
 def read_tensors(places: Sequence[Files]) -> tuple[dict[str, Tensor], list[Stored]]:
     """Every tensor, and the files that hold them."""
     names = _weight_files(places)
@@ -121,7 +132,10 @@ def _weight_files(places: Sequence[Files]) -> list[str]:
 def _without_safetensors(place: Files) -> InputError:
     absence = "no such file, and no index of shards"
     if isinstance(place, Folder):
-        others = sorted(path for path in place.path.rglob("*") if path.suffix in _OTHER_WEIGHTS)
+        paths = sorted(place.path.rglob("*"))
+        others = [path for path in paths if path.suffix in _OTHER_WEIGHTS]
+        if not others and (export := next(filter(None, (_EXPORTS.get(path.suffix) for path in paths)), None)):
+            return _only_exported(place, *export)
         if not others:
             return broken(place, "model.safetensors", "model-missing", f"{absence}: the folder holds no weights")
         for path in (path for path in others if path.parent == place.path and path.name.startswith("pytorch_model")):
@@ -130,6 +144,13 @@ def _without_safetensors(place: Files) -> InputError:
             if start.startswith(b"PK") and not zipfile.is_zipfile(path):  # an archive ends with its table of contents
                 return broken(place, path.name, "weights-truncated", "is truncated: its archive has no end")
     return InputError(f"{place.location('model.safetensors')}: {absence} (fit reads safetensors, not .bin or .pt)")
+
+
+def _only_exported(folder: Folder, form: str, server: str) -> Foreseen:
+    remedy = Remedy(
+        f"Give the model that it was exported from, which has safetensors; or serve this one with {server}."
+    )
+    return Foreseen("weights-exported", f"{folder.path}: holds its weights only in {form}'s format", remedy)
 
 
 def _with_missing_shards(names: list[str]) -> list[str]:

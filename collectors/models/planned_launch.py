@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from inferwatch.collectors.host.rootfs import checked_rootfs
-from inferwatch.collectors.models.checkpoint import locate, read_config, read_tensors
+from inferwatch.collectors.models.checkpoint import embedding_length, locate, read_config, read_tensors
 from inferwatch.collectors.models.files import Files, Stored
 from inferwatch.collectors.models.folder import hub_cache
 from inferwatch.collectors.models.gguf import locate_gguf, read_gguf
@@ -138,7 +138,8 @@ class PlannedLaunch:
             if not any(place.safetensors_names() for place in self.places()):
                 describe_model(config, {})  # a fault in the config says more than that there are no weights
             raise
-        return describe_model(config, tensors), files
+        length = None if self.command.kind == SGLANG else embedding_length(self.places())
+        return describe_model(config, tensors, length), files
 
 
 def cpu_machine(host: HostRead | None) -> Machine:

@@ -38,9 +38,12 @@ def status_advice(statuses: Mapping[str, float]) -> tuple[str, ...]:
 def _advice_for(
     message: str, run: FailureRun, rules: RuleBook, servers: frozenset[str], launch: AdviceContext
 ) -> Advised:
-    if hit := next(iter(rules.aside_hits("request", message, servers)), None):
-        return advise(rules, hit.rule, launch.knowing(**hit.groups))
-    if run.has_unhandled or any(status.startswith("5") for status in run.statuses):  # perhaps a known issue
+    """Where the server tells only the client why, the route and the launch may still show it."""
+    for hit in rules.aside_hits("request", message or run.usual_request, servers):
+        if launch.meets(hit.rule):
+            return advise(rules, hit.rule, launch.knowing(**hit.groups))
+    is_the_servers = run.has_unhandled or any(status.startswith("5") for status in run.statuses)
+    if message and is_the_servers:  # perhaps a known issue
         return advise(rules, rules.used_for("unknown-exception").rule, replace(launch, message=message))
     return Advised()
 
@@ -50,13 +53,13 @@ def failing_notice(
 ) -> Notice:
     explains_most = 2 * run.kinds.total() >= run.failed
     line, message = (explains_most and run.commonest) or (run.line, "")
-    advice, fixes = _advice_for(message, run, rules, servers, launch) if message else Advised()
+    advice, fixes = _advice_for(message, run, rules, servers, launch)
     share = f"of {run.failed + run.answered:,} requests" if run.answered else "requests in a row"
     share = "request" if run.failed + run.answered == 1 else share
     status = f" with HTTP {run.statuses.most_common(1)[0][0]}" if len(run.statuses) == 1 else ""
     evidence = [
         statuses_text(run.statuses),
-        one_line(message),
+        one_line(message or run.usual_request),
         "later requests were answered" * (run.answered_since > 2),
     ]
     return Notice(

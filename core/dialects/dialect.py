@@ -137,7 +137,7 @@ class TrafficLines(Struct, frozen=True):
     figures: tuple[str, ...] = ()
     answered: str = ""  # a request was answered
     # Markers, as the other patterns are.
-    refused: str = ""  # a request got an error: group `status`
+    refused: str = ""  # a request got an error: groups `status` and, without its query, `route`
     error: str = ""  # why: group `message`, or `also_answered` if a line for `answered` follows even so
     probe_failed: str = ""  # a request that holds nothing of a client's, such as a health check, got HTTP 500
     own_polling: str = ""  # a request of ours
@@ -162,7 +162,7 @@ class MemoryLines(Struct, frozen=True):
 # Uvicorn's access log, which the Python servers share.
 UVICORN_ANSWERED = r'"POST /\S{1,200} HTTP/[\d.]{1,3}\\?" (?:\x1b\[\d\dm)?2\d\d'
 UVICORN_FAILED = r'"POST /\S{1,200} HTTP/[\d.]{1,3}\\?" (?:\x1b\[\d\dm)?[45]\d\d(?P<failed>)'
-UVICORN_REFUSED = r'"POST /\S* HTTP/[\d.]+" (?P<status>[45]\d\d)'
+UVICORN_REFUSED = r'"POST (?P<route>/[^\s?]*)\S* HTTP/[\d.]+" (?P<status>[45]\d\d)'
 UVICORN_PROBE_FAILED = r'"GET /(?:health|v1/models) HTTP/[\d.]+" 500'
 UVICORN_POLLED = (
     r'"GET /(?:(?:prometheus/)?metrics/?|v1/models|v1/loads\S*|health|ready|kv_event_sources) HTTP/[\d.]+" \d'

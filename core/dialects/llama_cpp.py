@@ -142,7 +142,7 @@ DIALECT = Dialect(
             r"got exception: (?P<failed>)",
         ),
         answered=r"stop processing: n_",  # recent builds log no access lines by default
-        refused=r"^srv +\S+: (?:done )?request: POST /\S+ \S+ (?P<status>[45]\d\d)",
+        refused=r"^srv +\S+: (?:done )?request: POST (?P<route>/\S+) \S+ (?P<status>[45]\d\d)",
         error=r"^srv +send_error: task id = \d+, error: (?P<also_answered>.+)"
         r'|got exception: .*"message":"(?P<message>[^"]+)',
         own_polling=r"request: GET /(?:metrics|health|props|slots|v1/models) |update_slots: all slots are idle",

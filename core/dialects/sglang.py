@@ -103,6 +103,7 @@ DIALECT = Dialect(
         rf"{_ARGUMENTS}.* '?device'?(?:=|: )'(?P<platform>cpu|xpu|npu|hpu|musa)'",  # "cuda" is AMD's too
         r"^Attention backend not (?:explicitly )?(?:specified|set)\. Use (?P<attention_backend>\w+) backend",
         r"^Load weight end\..* dtype=torch\.(?P<dtype>\w+)",
+        r"^(?P<has_no_chat_template>No) HuggingFace chat template found",
         r"^Uvicorn running on https?://(?P<host>\S+):(?P<port>\d+)",
         r"^Load weight begin\. avail mem=(?P<free_before_weights_gib>[\d.]+) GB",
         r"^Load weight end\..* type=(?P<architecture>\w+),.* avail mem=(?P<free_after_weights_gib>[\d.]+) GB",

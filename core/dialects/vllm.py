@@ -86,6 +86,7 @@ DIALECT = Dialect(
             "warming-up": r" in (?:compile_or_warm_up_model|_dummy_sampler_run)$",
         },
     ),
+    boilerplate=r"(?:Engine )?\w{0,30}(?:Exception|Error) caught\. Request id",  # with --log-error-stack
     launch_start=(
         r"^vLLM (?:API )?server version |█ +version \d",
         r"^non-default args: |^args: Namespace\(",
@@ -140,6 +141,7 @@ DIALECT = Dialect(
         r"^Using (?P<attention_backend>[\w -]{3,40}?) backend on V1 engine"
         r"|^Using (?P<attention_backend_2>[\w ]{0,30}(?:Attention(?:-2)?|XFormers|Flash[Ii]nfer|MLA)) backend\.$",
         r"^User-specified max_model_len \(\d+\) is greater than the derived \w+ \(\w+=(?P<model_positions>\d+)",
+        r"^Supported[ _]tasks: [\[(](?P<tasks>[\w', ]+?),?[\])]",
         r"^setting pause state to (?P<pause_state>\w+)",
         r"^Using (?P<gdn_prefill_backend>\w+)[\w /]{0,20} GDN prefill kernel",
         r"^Using '?(?P<moe_backend>\w+)'? \w+ MoE backend",
@@ -292,6 +294,10 @@ DIALECT = Dialect(
             "Let requests share what their prompts begin with: [[--enable-prefix-caching]].{prefix_caching_off}",
             "Read prompts in larger steps: [[--max-num-batched-tokens {larger_step}]].",
             "Put what prompts have in common at their start, or send shorter ones.",
+        ),
+        "pooling": (
+            "Read the texts in larger steps: [[--max-num-batched-tokens {larger_step}]].",
+            "Send shorter texts, or share them among more replicas.",
         ),
         "decode": (
             "CUDA graphs shorten each step: start [[without --enforce-eager]].{on_cards}",

@@ -12,6 +12,7 @@ from inferwatch.core.log.moment import Moment, seconds_between
 ANSWERS_TO_END = 20  # in a row
 QUIET_SECONDS_TO_END = 900
 MAX_MESSAGES = 32
+MAX_ROUTE_CHARACTERS = 100
 _FIGURES = re.compile(r"\d+|[0-9a-f-]{16,}")
 
 
@@ -27,6 +28,7 @@ class FailureRun(Struct):
     statuses: Counter[str] = field(default_factory=Counter)
     kinds: Counter[str] = field(default_factory=Counter)  # of messages, without their figures
     messages: dict[str, tuple[int, str]] = field(default_factory=dict)  # the first of each kind, with its line
+    requests: Counter[str] = field(default_factory=Counter)  # as in "POST /v1/embeddings 404"
     answered: int = 0  # between its failures
     answered_since: int = 0
     has_unhandled: bool = False  # an exception reached the web server, which answers 500 on any route
@@ -40,6 +42,11 @@ class FailureRun(Struct):
     @property
     def commonest(self) -> tuple[int, str] | None:
         return self.messages[self.kinds.most_common(1)[0][0]] if self.kinds else None
+
+    @property
+    def usual_request(self) -> str:
+        """The route and status of at least half of the failures."""
+        return next((request for request, count in self.requests.most_common(1) if 2 * count >= self.failed), "")
 
     @property
     def counts(self) -> bool:
@@ -75,9 +82,12 @@ class FailedRequests:
     def _end(self, run: FailureRun) -> None:
         self._ended, self.current = run if run.counts and run.failed >= 10 else self._ended, None
 
-    def note_status(self, status: str, line: int, moment: Moment) -> None:
+    def note_status(self, line: int, moment: Moment, status: str, route: str = "") -> None:
         self._statuses[status] += 1
-        self._run(line, moment).statuses[status] += 1
+        run, request = self._run(line, moment), f"POST {route[:MAX_ROUTE_CHARACTERS]} {status}"
+        run.statuses[status] += 1
+        if route and (request in run.requests or len(run.requests) < MAX_MESSAGES):
+            run.requests[request] += 1
 
     def note_unhandled(self, line: int, moment: Moment) -> None:
         self._run(line, moment).has_unhandled = True

@@ -8,6 +8,7 @@ from inferwatch.core.diagnosis.caught_errors import CaughtErrors
 from inferwatch.core.diagnosis.harmless import HarmlessErrors
 from inferwatch.core.diagnosis.incident import Incident, Kind
 from inferwatch.core.diagnosis.open_incidents import OpenIncidents
+from inferwatch.core.diagnosis.quoting import BOILERPLATE
 from inferwatch.core.diagnosis.sightings import Sightings
 from inferwatch.core.launch.amounts import Amounts
 from inferwatch.core.launch.continued_command import ContinuedCommand
@@ -277,7 +278,7 @@ class LaunchLog:
                 self.dumps.forget()
                 self._load_tracker.note_ready(moment)
             case "refused" if self.progress.phase == "serving" and not stopped:
-                self.requests.note_status((search(marker.pattern, message) or {})["status"], number, moment)
+                self.requests.note_status(number, moment, **(search(marker.pattern, message) or {}))
             case "probe-failed" if self.progress.phase == "serving" and not stopped:
                 self.requests.note_failed_probe(number, moment)
             case "request-error" if self.progress.phase == "serving" and not stopped:
@@ -348,7 +349,7 @@ class LaunchLog:
         if incident.phase == "serving" and len(messages) == len(incident.chain) == 1:
             if messages[0].text.startswith(REQUEST_HEADING):
                 self.requests.note_unhandled(shown.number, self.moment)
-            elif incident.in_request:
+            elif incident.in_request and not BOILERPLATE.match(messages[0].text):
                 self.requests.note_message(messages[0].text, shown.number, self.moment)
         if _INTERRUPTED.match(incident.chain[-1].messages[0].text):
             incidents.discard(

@@ -366,3 +366,17 @@ print(json.dumps([[one.rule for one in problems_beside(words, os.environ, launch
             [sys.executable, "-c", script, str(site.port), json.dumps(launches)], env=environment
         )
     assert (json.loads(printed), hub.requests) == ([[], ["unknown-flag"], [], []], [])
+
+
+def test_an_export_is_not_taken_for_half_a_download(site):
+    (site.model / "onnx").mkdir()
+    (site.model / "model.safetensors").rename(site.model / "onnx" / "model.onnx")
+    assert "only in ONNX's format" in site.only("weights-exported", True)["title"]
+
+
+@pytest.mark.parametrize("length", [256, 1 << 14])
+def test_sentence_transformers_sets_the_context_whatever_the_config_says(site, length):
+    (site.model / "sentence_bert_config.json").write_text(json.dumps({"max_seq_length": length}))
+    problem = site.only("context-refused", True, "--max-model-len", str(length + 1))
+    assert problem["fixes"][0]["set"] == {"--max-model-len": str(length)}
+    assert site.passes("--max-model-len", str(length))

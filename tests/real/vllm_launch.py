@@ -83,8 +83,11 @@ class VllmLaunch:
         return int(self.wait_for(rf"Worker_TP{rank} pid=(\d+)")[1])
 
     def complete(self, prompt="Once upon a time, in a land far away, there lived", max_tokens=8, **options):
-        body = json.dumps({"model": self.model, "prompt": prompt, "max_tokens": max_tokens, **options}).encode()
-        request = urllib.request.Request(f"{self.url}/v1/completions", body, {"Content-Type": "application/json"})
+        return self.post("/v1/completions", prompt=prompt, max_tokens=max_tokens, **options)
+
+    def post(self, route, **fields):
+        body = json.dumps({"model": self.model, **fields}).encode()
+        request = urllib.request.Request(self.url + route, body, {"Content-Type": "application/json"})
         with urllib.request.urlopen(request, timeout=120) as response:
             return json.load(response)
 

@@ -17,6 +17,7 @@ MOSTLY = 0.7  # of the readings
 _GENERIC_ADVICE = {
     "batch-limit": ("Allow more requests at once.",),
     "prefill": ("Put what prompts have in common at their start, or send shorter ones.",),
+    "pooling": ("Send shorter texts, or share them among more replicas.",),
     "decode": ("A quantised checkpoint, more cards or speculative decoding make each step shorter.",),
     "host-cpu": ("Give it more cores, or raise its CPU limit; see with `top` what else runs on them.",),
 }

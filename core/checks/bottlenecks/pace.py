@@ -89,7 +89,7 @@ def long_prompts(load: Load) -> Bottleneck | None:
         "" if hits is None else f"{hits:.0%} of prompt tokens came from the prefix cache",
         _starvation(load),
         advised=load.advised(
-            "prefill",
+            "prefill" if output or decode else "pooling",  # it embeds or scores, and most such models cache no prefix
             prefix_caching_off="" if is_off else None,
             larger_step=4 * step if step and (tokens or 0) > step else None,
         ),

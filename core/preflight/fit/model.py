@@ -60,7 +60,8 @@ class Model(Struct, frozen=True, kw_only=True):
         return any(part.role == "tower" for part in self.parts)
 
 
-def describe_model(config: Config, tensors: Mapping[str, Tensor]) -> Model:
+def describe_model(config: Config, tensors: Mapping[str, Tensor], embedding_length: int | None = None) -> Model:
+    """vLLM takes `embedding_length`, which sentence-transformers gives a model, in place of the config's context."""
     text = config.language_model()
     count = layer_count(text)
     try:
@@ -75,7 +76,7 @@ def describe_model(config: Config, tensors: Mapping[str, Tensor]) -> Model:
     quantization = (config if config.has("quantization_config", "compression_config") else text).section(
         "quantization_config", "compression_config"
     )
-    default_context, context_limit = _contexts(text)
+    default_context, context_limit = (embedding_length,) * 2 if embedding_length else _contexts(text)
     allowed = (one.values.get("model_max_length") for one in (config, text))  # vLLM takes up to this, when asked
     context_limit = context_limit and max([context_limit, *(min(one, 1 << 40) for one in allowed if type(one) is int)])
     mlp_size = text.values.get("intermediate_size")

@@ -264,3 +264,16 @@ def test_not_stalled_while_tokens_come_or_connections_are_only_kept_open():
     for scene in (busy, keeps):
         scene.extras[ProcessesRead] = {"silent_clients": {"8000": 2}}
     assert (busy.load(2).limit, keeps.wait(30).limit) == ("headroom", "idle")
+
+
+def test_a_model_for_embeddings_is_not_told_to_cache_prefixes():
+    found = (
+        ServingScene("--no-enable-prefix-caching").load(3, prefill=4, decode=0, prompt=200, output=0).view.bottleneck
+    )
+    assert (found.rule, found.advice) == ("prefill", ("Send shorter texts, or share them among more replicas.",))
+
+
+def test_nor_is_whisper():
+    scene = ServingScene("--no-enable-prefix-caching", lines=["Supported tasks: ['transcription']"])
+    found = scene.load(3, prefill=4, prompt=8000).view.bottleneck
+    assert (found.rule, found.fixes) == ("prefill", ())
