@@ -18,10 +18,10 @@ _BY_STATUS = {
     "404": "The clients ask for a model or a route that this server does not have: compare with its /v1/models.",
     "429": "The server turns requests away for load: send fewer, or add a replica.",
     "503": "The server turns requests away, for load or because it is not ready.",
-    "4": "The server refuses what the clients send, and its answer to them says why. Mostly a prompt and its"
-    " max_tokens together are longer than the context.",
+    "4": "The server refuses what the clients send, and its answer to them says why.",
     "5": "The server fails on them. Its answer to the client, or the lines above in its log, say why.",
 }
+_USUAL_REFUSAL = "Mostly a prompt and its max_tokens together are longer than the context."
 
 
 def statuses_text(statuses: Mapping[str, float]) -> str:
@@ -30,9 +30,10 @@ def statuses_text(statuses: Mapping[str, float]) -> str:
     )
 
 
-def status_advice(statuses: Mapping[str, float]) -> tuple[str, ...]:
+def status_advice(statuses: Mapping[str, float], has_message: bool = False) -> tuple[str, ...]:
     status = max(statuses, key=statuses.__getitem__, default="5")
-    return (_BY_STATUS.get(status) or _BY_STATUS.get(status[0], _BY_STATUS["5"]),)
+    said = _BY_STATUS.get(status) or _BY_STATUS.get(status[0], _BY_STATUS["5"])
+    return (f"{said} {_USUAL_REFUSAL}" if said == _BY_STATUS["4"] and not has_message else said,)
 
 
 def _advice_for(
@@ -66,7 +67,7 @@ def failing_notice(
         rule=REQUESTS_FAILING,
         title=one_line(f"{run.failed:,} {share} failed{status}" + (f": {message}" if message else ""), 300),
         line=line,
-        advice=advice or status_advice(run.statuses),
+        advice=advice or status_advice(run.statuses, bool(message)),
         fixes=fixes,
         evidence=tuple(filter(None, evidence)),
         time=time,

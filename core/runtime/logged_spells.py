@@ -45,7 +45,7 @@ class FailingSpells:
 
     def note_failure(self, time: float) -> None:
         before = self.requests.current
-        self.requests.note_status("", 0, Moment(time=time))
+        self.requests.note_status(0, Moment(time=time), status="")
         if (run := self.requests.current) and run is not before and time:
             if self._runs and not self._runs[-1][1].counts:
                 self._runs.pop()

@@ -85,3 +85,16 @@ def test_a_line_that_only_names_the_request_is_no_reason():
 def test_a_route_that_few_of_the_failures_have_explains_nothing():
     others = [line for number in range(3) for line in refused(f"/other/{number}", 404)]
     assert "/v1/models" in warning(vllm("/chat/completions", 404) + text_of(others)).advice[0]
+
+
+@pytest.mark.parametrize(
+    ("reason", "cure"),
+    [
+        ("Failed to load audio via soundfile: ModuleNotFoundError(\"No module named 'soundfile'\")", "'vllm[audio]'"),
+        ("ModuleNotFoundError: No module named 'widgets.core'", "the module widgets,"),
+        ("Failed to read the widget", "its answer to them says why"),
+    ],
+)
+def test_a_logged_reason_leaves_no_room_for_a_guess(reason, cure):
+    (advice,) = warning(vllm(CHAT, 400, before=said(API, reason, "ERROR"))).advice
+    assert cure in advice and "max_tokens" not in advice
