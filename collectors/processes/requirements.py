@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from inferwatch.core.dialects import of_all
-from inferwatch.core.rules.versions import allows, can_be_met
+from inferwatch.core.rules.versions import allows, can_be_met, simplified
 
 _REQUIREMENT = re.compile(r"\nRequires-Dist: ([\w.-]+)(?:\[[^]\n]*\])? *\(?([<>=!~][^;)\n]*)\)?(;.*)?")
 _SERVERS = of_all(lambda dialect: dialect.code.packages)
@@ -35,7 +35,7 @@ def requirements_of(declared: Mapping[str, Declared], installed: Mapping[str, st
             requirements.setdefault(name, str(SpecifierSet(versions)))
     for name, versions in _unmet(declared, installed):
         if can_be_met(both := str(SpecifierSet(f"{requirements.get(name, '')},{versions}"))):
-            requirements[name] = both
+            requirements[name] = simplified(both)
     return requirements
 
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from inferwatch.core.diagnosis.advice import MAX_ADVICE
 from inferwatch.core.diagnosis.fix_text import first_fixes
+from inferwatch.core.diagnosis.packages import raising_package
 from inferwatch.core.matching.patterns import search
 from inferwatch.core.matching.regex import regex
 from inferwatch.core.rules.book import RuleBook
@@ -31,23 +32,32 @@ def _with_the_only_fix(cause: Cause, problems: Sequence[Notice]) -> Notice | Non
     return next(replacing, None)
 
 
+def _explaining(cause: Cause, problems: Sequence[Notice], rules: RuleBook) -> Iterator[Notice]:
+    """Many an environment has conflicts that do no harm, so one counts only if the failure shows its package."""
+    raising = raising_package([line.text for line in cause.evidence])
+    named = {raising, *_WORD.findall(" ".join((cause.text, *cause.advice)).lower().replace("_", "-"))}
+    tables = (one for one in rules.advice if cause.rule in one.rules or cause.category in one.categories)
+    for pattern in (table.problem for table in tables if table.problem):
+        matching = (one for one in problems if search(pattern, one.rule) is not None)
+        yield from (one for one in matching if not (packages := _installed_by(one.advice)) or packages & named)
+    # A package of the wrong version can raise anything. Most other errors pass through torch.
+    rule = rules.rules.get(cause.rule)
+    if rule and (rule.role == "fallback" or rule.used_for == "unknown-exception") and raising != "torch":
+        yield from (one for one in problems if raising in _installed_by(one.advice))
+
+
 def with_foreseen(cause: Cause | None, problems: Sequence[Notice], rules: RuleBook) -> Cause | None:
-    """What was seen on this machine comes first. The log's advice follows, unless it changes the same flags."""
+    """What was seen on this machine comes first. The log's advice follows, unless it changes the same things."""
     if cause is None or not problems:
         return cause
-    tables = (one for one in rules.advice if cause.rule in one.rules or cause.category in one.categories)
-    wanted = (table.problem for table in tables if table.problem)
-    explaining = (one for pattern in wanted for one in problems if search(pattern, one.rule) is not None)
-    named = set(_WORD.findall(" ".join((cause.text, *cause.advice)).lower().replace("_", "-")))
-    # Many an environment has conflicts that do no harm, so one counts only if the failure names its package.
-    related = (one for one in explaining if not (packages := _installed_by(one.advice)) or packages & named)
-    if (problem := next(related, None) or _with_the_only_fix(cause, problems)) is None:
+    if (problem := next(_explaining(cause, problems, rules), None) or _with_the_only_fix(cause, problems)) is None:
         return cause
     seen = (f"{problem.title.removesuffix('.')}.", *problem.advice[:2])
     fixes = [fix for fix in problem.fixes if fix.say in seen]
     changed = {flag for fix in fixes for flag in fix.set}
     repeated = {say for say, fix in first_fixes(cause.fixes).items() if not changed.isdisjoint(fix.set)}
-    installed = _installed_by(seen)
-    repeated |= {one for one in cause.advice if _installed_by([one]) & installed}
+    if installed := _installed_by(seen):  # the pip line of another package stays only for a known issue
+        others = {one: packages for one in cause.advice if (packages := _installed_by([one]))}
+        repeated |= {one for one, packages in others.items() if packages & installed or "https://" not in one}
     advice = (*seen, *(sentence for sentence in cause.advice if sentence not in repeated))[:MAX_ADVICE]
     return replace(cause, advice=advice, fixes=tuple(fix for fix in (*fixes, *cause.fixes) if fix.say in advice))

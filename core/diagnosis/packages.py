@@ -58,6 +58,12 @@ def _distribution(module: str) -> str:
     return module if module == _REMOTE_CODE else _DISTRIBUTIONS.get(module, module.replace("_", "-").lower())
 
 
+def raising_package(lines: Sequence[str]) -> str | None:
+    """The installed one that has the last frame of these lines."""
+    modules = [module for line in lines if 'File "' in line for module in _INSTALLED.findall(line)]
+    return _distribution(modules[-1]) if modules else None
+
+
 def _suspect(message: str, modules: list[str], raised_at: str) -> str | None:
     """`modules` are those of the frames, the innermost first."""
     if named := _NAMED.search(message):
@@ -112,4 +118,8 @@ def package_facts(message: str, stack: Sequence[str], source_line: str, facts: M
         found["installed"] = installed
     if versions := _fitting_versions(installed, found["required"], message):
         found["pip_install"] = f"pip install '{suspect}{versions}'"
+    if versions and versions != found["required"]:
+        found["pip_guesses"] = "yes"
+        if (user := found.get("caller")) and f"installed.{user}" in facts and f"required.{user}" not in facts:
+            found["unpinned_caller"] = user
     return found

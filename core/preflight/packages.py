@@ -13,7 +13,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from inferwatch.core.preflight.problem import Problem, Remedy
-from inferwatch.core.rules.versions import allows, can_be_met
+from inferwatch.core.rules.versions import allows, can_be_met, simplified
 
 MOST_REPORTED = 8
 
@@ -79,7 +79,7 @@ def _to_install(name: str, version: str | None, wanted: Mapping[str, _Asked]) ->
             agreed &= specifier
         elif demand.library not in libraries:
             libraries.append(demand.library)
-    kept = f"=={version}" if version and libraries and allows(str(agreed), version) else agreed
+    kept = f"=={version}" if version and libraries and allows(str(agreed), version) else simplified(str(agreed))
     return [*(f"{one}{_of_the_server(wanted.get(one, []))}" for one in libraries), f"{name}{kept}"]
 
 

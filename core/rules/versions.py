@@ -43,3 +43,16 @@ def can_be_met(versions: str) -> bool:
     bounds = [Version(one.version.removesuffix(".*")) for one in SpecifierSet(versions) if one.operator != "==="]
     above = (f"{bound.base_version}.0.0.1" for bound in bounds)
     return any(allows(versions, one) for one in ("0", *map(str, bounds), *above))
+
+
+def simplified(versions: str) -> str:
+    """Without the bounds that a tighter one makes needless."""
+    from packaging.specifiers import SpecifierSet
+    from packaging.version import Version
+
+    bounds = SpecifierSet(versions)
+    kept = [one for one in bounds if one.operator not in (">=", "<")]
+    for operator, tightest in ((">=", max), ("<", min)):
+        if alike := [one for one in bounds if one.operator == operator]:
+            kept.append(tightest(alike, key=lambda one: Version(one.version)))
+    return ",".join(sorted(map(str, kept)))

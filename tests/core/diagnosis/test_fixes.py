@@ -7,6 +7,7 @@ from inferwatch.core.diagnosis.fix_text import shell_line
 from inferwatch.core.dialects import DIALECTS
 from inferwatch.core.launch.command_line import CommandLine
 from inferwatch.core.preflight.problem import Problem, Remedy
+from inferwatch.core.rules.versions import simplified
 from tests.support.cures import live
 from tests.support.server_logs import sglang
 from tests.support.vllm_logs import OUT_OF_MEMORY, fails, gave_up, starting, verdict
@@ -115,11 +116,49 @@ def test_no_version_is_guessed_for_a_package_built_for_another_torch():
     assert "pip install" not in " ".join(live("vllm serve m", starting(1), error, gave_up(), before=[software]).advice)
 
 
-def test_only_a_conflict_in_the_package_that_failed_explains_it_and_its_pip_line_stands_once():
-    def conflict(name):
-        remedy = Remedy(f"Install it: /venv/bin/python -m pip install '{name}>=2'")
-        return Problem(rule="package-version", certain=False, title=f"It asks for {name}>=2", remedies=(remedy,))
+def test_a_range_of_versions_keeps_only_its_tightest_bounds():
+    assert simplified(">=2.9.0,>=2.12.0,<3,<2.20,!=2.13") == "!=2.13,<2.20,>=2.12.0"
 
+
+@pytest.mark.parametrize(
+    ("pins", "second"), [({}, "pip install -U jinja2"), ({"jinja2": "==2.11"}, "Change the version of jinja2")]
+)
+def test_a_version_that_pip_allows_is_only_a_guess_and_its_caller_may_be_too_old(pins, second):
+    software = events.SoftwareRead(time=1, packages={"markupsafe": "3.0.2", "jinja2": "2.11"}, requirements=pins)
+    error = fails(
+        0, "ImportError: cannot import name 'soft_unicode' from 'markupsafe'", "jinja2/filters.py in <module>"
+    )
+    advice = live("vllm serve m", starting(1), error, gave_up(), before=[software]).advice
+    assert "may be too new" in advice[0] and second in advice[1]
+
+
+def conflict(name):
+    remedy = Remedy(f"Install it: /venv/bin/python -m pip install '{name}>=2'")
+    return Problem(rule="package-version", certain=False, title=f"It asks for {name}>=2", remedies=(remedy,))
+
+
+@pytest.mark.parametrize(
+    ("error", "module", "package", "explains"),
+    [
+        ("TypeError: an integer is required", "zmq", "pyzmq", True),
+        ("ValueError: Invalid multiprocess mode: mostrecent", "prometheus_client", "prometheus-client", True),
+        ("ModuleNotFoundError: No module named 'distro'", "openai", "openai", True),
+        ("ImportError: tokenizers<0.21 is required for a normal functioning of this module", "transformers", "transformers", True),
+        ("TypeError: an integer is required", "zmq", "numba", False),
+        ("TypeError: an integer is required", "torch", "torch", False),
+        ("zmq.error.ZMQError: Address already in use", "zmq", "pyzmq", False),
+    ],
+)  # fmt: skip
+def test_a_conflict_explains_an_odd_error_from_within_its_package(error, module, package, explains):
+    checked = events.LaunchChecked(time=1, pid=10, problems=(conflict(package),))
+    advice = live(
+        "vllm serve m", starting(1), fails(0, error, f"{module}/a.py in f"), gave_up(), before=[checked]
+    ).advice
+    assert advice[0].startswith("It asks for") == explains
+    assert " ".join(advice).count("pip install") == explains
+
+
+def test_only_a_conflict_in_the_package_that_failed_explains_it_and_its_pip_line_stands_once():
     def advice(*names):
         software = events.SoftwareRead(time=1, packages={"openai": "1.6"}, requirements={"openai": ">=2"})
         checked = events.LaunchChecked(time=1, pid=10, problems=tuple(map(conflict, names)))
