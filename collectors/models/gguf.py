@@ -74,6 +74,9 @@ def read_gguf(places: Sequence[Files], name: str) -> tuple[LlamaModel, list[Stor
     refuse_truncated(files)
     tensors = {tensor: size for header in headers for tensor, size in header.tensors.items()}
     location = first.file.place.location(name)
+    if first.values.get("general.type") == "adapter":
+        remedy = Remedy("Give its base model with --model, and this file with --lora.")
+        raise Foreseen("weights-of-adapter", f"{location}: is an adapter, not a model", remedy)
     if not tensors:
         raise InputError(f"{location}: holds no tensors")
     return describe_gguf(first.values, tensors, first.vocabulary, location), files

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from inferwatch.collectors.models.files import Files, Stored, broken
 from inferwatch.core.errors import InputError
 from inferwatch.core.preflight.fit.llama.model import MOST_LAYERS, Value
+from inferwatch.core.preflight.problem import Foreseen, Remedy
 
 FIRST_READ_BYTES = 256 << 10
 LARGEST_HEADER_BYTES = 128 << 20
@@ -135,6 +136,11 @@ def read_gguf_header(place: Files, name: str, data: bytes) -> GgufHeader:
     """`data` is the file's first FIRST_READ_BYTES."""
     reader = _Reader(place, name, data)
     if not b"GGUF".startswith(data[:4]):
+        if place.is_local and (data[8:10] == b'{"' or data.startswith(b"PK")):  # safetensors, or PyTorch's archive
+            remedy = Remedy(
+                "Convert it with llama.cpp's convert_hf_to_gguf.py, or an adapter with convert_lora_to_gguf.py."
+            )
+            raise Foreseen("model-corrupt", f"{place.location(name)}: is a checkpoint, not a GGUF file", remedy)
         raise reader.corrupt("it does not begin with GGUF")
     _, version = reader.numbers("I", 2)
     if version not in (2, 3):  # a big-endian file gets here too

@@ -27,7 +27,7 @@ from inferwatch.core.preflight.fit.command import LLAMA, SGLANG, Command, Flags,
 from inferwatch.core.preflight.fit.config import Config, overridden
 from inferwatch.core.preflight.fit.estimate import Estimate, estimate, estimate_for_unknown_release
 from inferwatch.core.preflight.fit.llama.estimate import estimate_llama, llama_remedies
-from inferwatch.core.preflight.fit.llama.options import flags_of_variables, read_llama_options
+from inferwatch.core.preflight.fit.llama.options import flags_of_variables, read_llama_options, variables_by_flag
 from inferwatch.core.preflight.fit.machine import Machine, this_machine
 from inferwatch.core.preflight.fit.model import Model, describe_model
 from inferwatch.core.preflight.fit.options import extends_cache, read_options, runs_on_cpu
@@ -71,6 +71,12 @@ class PlannedLaunch:
         if self.command.kind == LLAMA:
             return flags_of_variables(self.environment) | self.command.flags
         return flags_of_settings(self.settings, self.command.kind) | self.command.flags
+
+    @property
+    def flag_variables(self) -> dict[str, str]:
+        """By flag, the variable that gives its value."""
+        variables = variables_by_flag(self.environment) if self.command.kind == LLAMA else {}
+        return {spelled(name): variable for name, variable in variables.items() if name not in self.command.flags}
 
     @cached_property
     def line(self) -> CommandLine:

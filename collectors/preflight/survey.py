@@ -21,6 +21,7 @@ from inferwatch.core.preflight.container import as_a_risk
 from inferwatch.core.preflight.fit.command import read_command
 from inferwatch.core.preflight.fit.machine import Machine
 from inferwatch.core.preflight.problem import Foreseen, Outcome, Problem, Report, Unchecked
+from inferwatch.core.preflight.variables import of_variables
 
 _FOUND_TWICE = ("too-few-cards", "card-held", "host-ram")
 _OF_THE_FIT = ("may-not-fit", "layout-refused", "context-refused", "cache-refused", "too-few-cards")
@@ -53,7 +54,8 @@ def check_launch(
     read = Readings(launch, described, rootfs, launched)
     checks = checks_of(read)
     if command.direct:
-        return _report(command.kind, _run(checks, patience_seconds))
+        report = _report(command.kind, _run(checks, patience_seconds))
+        return report._replace(problems=tuple(of_variables(one, launch.flag_variables) for one in report.problems))
     # Under docker, ssh or srun, the files, the cards and the port may all be others than those here.
     why = "a wrapper such as docker or ssh may give the launch other files, cards and limits"
     found: dict[str, list[Outcome]] = {name: [Unchecked(name, why)] for name in checks}

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from inferwatch.core.diagnosis.advice import AdviceContext, Advised, advise
 from inferwatch.core.launch.failed_requests import FailureRun
+from inferwatch.core.launch.flags import whole_number
 from inferwatch.core.privacy.inert import one_line
 from inferwatch.core.rules.book import RuleBook
 from inferwatch.core.snapshot import REQUESTS_FAILING, Notice
@@ -31,6 +32,8 @@ def statuses_text(statuses: Mapping[str, float]) -> str:
 
 
 def status_advice(statuses: Mapping[str, float], has_message: bool = False) -> tuple[str, ...]:
+    if has_message and not statuses:
+        return ("The clients get this message as their answer. If it is about their request, correct that.",)
     status = max(statuses, key=statuses.__getitem__, default="5")
     said = _BY_STATUS.get(status) or _BY_STATUS.get(status[0], _BY_STATUS["5"])
     return (f"{said} {_USUAL_REFUSAL}" if said == _BY_STATUS["4"] and not has_message else said,)
@@ -42,7 +45,9 @@ def _advice_for(
     """Where the server tells only the client why, the route and the launch may still show it."""
     for hit in rules.aside_hits("request", message or run.usual_request, servers):
         if launch.meets(hit.rule):
-            return advise(rules, hit.rule, launch.knowing(**hit.groups))
+            tokens, context = (whole_number(one) for one in (hit.groups.get("tokens"), launch.value("slot_tokens")))
+            exceeds = "yes" if tokens and context and tokens > context else None
+            return advise(rules, hit.rule, launch.knowing(exceeds_context=exceeds, **hit.groups))
     is_the_servers = run.has_unhandled or any(status.startswith("5") for status in run.statuses)
     if message and is_the_servers:  # perhaps a known issue
         return advise(rules, rules.used_for("unknown-exception").rule, replace(launch, message=message))

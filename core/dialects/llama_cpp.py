@@ -89,6 +89,7 @@ DIALECT = Dialect(
         r"^llama_\w+: (?:flash_attn += (?P<flash_attn>\w+)|n_ubatch += (?P<ubatch_size>\d+)"
         r"|n_batch += (?P<batch_size>\d+))",
         r"^llama_\w+: .*size += .* K \((?P<cache_type_k>\w+)\): .* V \((?P<cache_type_v>\w+)\): ",
+        r"^error: the (?P<template_is_given>supplied) chat template is not supported",
         r"Flash Attention was auto, set to (?P<flash_attn>\w+)",
         r"^system_info: n_threads = (?P<threads>\d+)",
         r"^(?:print_info: file type|llm_load_print_meta: model ftype) += (?:all )?(?P<file_type>\w+(?: - [A-Z]\w+)?)",
@@ -144,7 +145,7 @@ DIALECT = Dialect(
         answered=r"stop processing: n_",  # recent builds log no access lines by default
         refused=r"^srv +\S+: (?:done )?request: POST (?P<route>/\S+) \S+ (?P<status>[45]\d\d)",
         error=r"^srv +send_error: task id = \d+, error: (?P<also_answered>.+)"
-        r'|got exception: .*"message":"(?P<message>[^"]+)',
+        r'|got exception: .*"message":"(?P<message>(?:[^"\\]|\\.)+)',
         own_polling=r"request: GET /(?:metrics|health|props|slots|v1/models) |update_slots: all slots are idle",
     ),
     context_flag="ctx_size",

@@ -7,7 +7,10 @@ from inferwatch.core.dialects.dialect import Dialect, Echo, LoadLines, MemoryLin
 _CONFIGURATION = r"^(?:routes\.go:\d+: INFO )?server config env="
 _OWNER = r"(?:device|buffer|backend)=(?P<label>(?P<device>[A-Za-z]+\d*(?:_Host)?)\w*)"
 # Routes that run a model. Clients also probe for ones that it lacks, such as /v1/messages/count_tokens.
-_INFERENCE = r"/(?:api/(?:chat|generate|embed)|v1/(?:chat/|completions|embeddings|responses|messages[^/]|images|audio))"
+_INFERENCE = (
+    r"(?:(?:/v1)?/api/(?:chat|generate|embed\w{0,5}|rerank)|/v1/(?:messages|(?:images|audio)/\w{1,20})"
+    r"|(?:/v1){0,2}/(?:chat/completions|completions|embeddings|responses|rerank))"
+)
 
 DIALECT = Dialect(
     name="ollama",
@@ -65,11 +68,12 @@ DIALECT = Dialect(
         figures=(
             r"\| 200 \| {1,16}(?:(?P<request_minutes>\d{1,4})m)?(?:(?P<request_seconds>[\d.]{1,14})s"
             r'|(?P<request_ms>[\d.]{1,14})ms) \|[^\n]{0,60}\| POST {1,8}\\?"/(?:api/(?:chat|generate|embed)|v1/)',
-            rf'\| (?:4[0-8]\d|5\d\d) \|[^\n]{{0,80}}\| POST {{1,8}}\\?"{_INFERENCE}(?P<failed>)',
+            rf'\| (?:4[0-8]\d|5\d\d) \|[^\n]{{0,80}}\| POST {{1,8}}\\?"{_INFERENCE}[\\"?](?P<failed>)',
         ),
         answered=r'\| 200 \|[^\n]{0,80}\| POST {1,8}\\?"/(?:api/(?:chat|generate|embed)|v1/)',
         # 499 is a client that left.
-        refused=rf'^(?:\[GIN\] )?[\d/]+ - [\d:]+ \| (?P<status>4[0-8]\d|5\d\d) \|.* POST +"{_INFERENCE}',
+        refused=rf'^(?:\[GIN\] )?[\d/]+ - [\d:]+ \| (?P<status>4[0-8]\d|5\d\d) \|.* POST +"(?P<route>{_INFERENCE})["?]',
+        error=r"^llm embedding error: (?P<message>.+)",
         own_polling=r'\| GET +"/(?:api/ps|v1/models)"',
     ),
     status_path="/api/ps",

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping
 
+from msgspec.structs import replace
+
 from inferwatch.core.preflight.fit.command import LLAMA, VLLM
 from inferwatch.core.preflight.problem import Problem, Remedy
 
@@ -46,3 +48,27 @@ def _no_interface(
         remedy = Remedy(f"All workers are on this machine: start with {variable}=lo.", environment={variable: "lo"})
     title = f"{variable}={value[:60]} names a network interface that this machine lacks"
     return Problem(rule="bad-variable", certain=is_sure, title=title, remedies=(remedy,))
+
+
+def of_variables(problem: Problem, variables: Mapping[str, str]) -> Problem:
+    """`variables` has, by flag, the one that stands for it in this launch. Only that can be changed."""
+
+    def reworded(text: str) -> str:
+        return re.sub(r"--[a-z][a-z-]{0,60}", lambda flag: variables.get(flag[0], flag[0]), text)
+
+    def changed(remedy: Remedy) -> Remedy:
+        moved = {flag: value for flag, value in remedy.set.items() if flag in variables}
+        say = remedy.say
+        for flag, value in moved.items():
+            say = say.replace(f"{flag} {value}", f"{variables[flag]}={value}")
+        return replace(
+            remedy,
+            say=reworded(say),
+            set={flag: value for flag, value in remedy.set.items() if flag not in moved},
+            unset=tuple(variables.get(flag, flag) for flag in remedy.unset),
+            environment=remedy.environment | {variables[flag]: value for flag, value in moved.items()},
+        )
+
+    if problem.rule not in ("bad-value", "file-missing"):  # otherwise a flag does as well, and overrides it
+        return problem
+    return replace(problem, title=reworded(problem.title), remedies=tuple(map(changed, problem.remedies)))

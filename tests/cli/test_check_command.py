@@ -380,3 +380,29 @@ def test_sentence_transformers_sets_the_context_whatever_the_config_says(site, l
     problem = site.only("context-refused", True, "--max-model-len", str(length + 1))
     assert problem["fixes"][0]["set"] == {"--max-model-len": str(length)}
     assert site.passes("--max-model-len", str(length))
+
+
+@pytest.fixture
+def llama_launch(site):
+    words = 'const char *words[] = {"--port", "--ctx-size", "--fit", "-m", "gptneox", "llama"};'
+    server = library(site.folder / "llama.cpp/bin/llama-server", words)
+    gguf_files.write_gguf(site.folder / "m.gguf", gguf_files.llama(2, 300))
+    return [str(server), "--port", str(site.port), "-m", str(site.folder / "m.gguf")]
+
+
+def test_a_checkpoint_for_llama_server_is_to_be_converted_and_not_deleted(site, llama_launch):
+    problem = site.only("model-corrupt", True, words=[*llama_launch[:-1], str(site.model / "model.safetensors")])
+    assert problem["advice"][0].startswith("Convert it")
+
+
+def test_an_adapter_is_no_model(site, llama_launch):
+    values, tensors = gguf_files.llama(2, 300)
+    gguf_files.write_gguf(site.folder / "m.gguf", ({**values, "general.type": "adapter"}, tensors))
+    assert "--lora" in site.only("weights-of-adapter", True, words=llama_launch)["advice"][0]
+
+
+def test_a_bad_value_from_a_variable_is_mended_in_that_variable(site, llama_launch):
+    (fix, *_) = site.only("bad-value", False, words=llama_launch, LLAMA_ARG_CTX_SIZE="32k")["fixes"]
+    assert (fix["set"], fix["environment"]) == ({}, {"LLAMA_ARG_CTX_SIZE": "32768"})
+    problem = site.only("bad-value", True, words=llama_launch, LLAMA_ARG_CTX_SIZE="auto")
+    assert (problem["title"].split()[0], problem["fixes"][0]["unset"]) == ("LLAMA_ARG_CTX_SIZE", ["LLAMA_ARG_CTX_SIZE"])

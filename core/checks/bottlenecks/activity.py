@@ -50,6 +50,8 @@ def headroom(load: Load) -> Bottleneck | None:
     most = max(load.running, default=0) or math.ceil(load.at_once)
     if not (most and load.running and load.has_moved) or mean(map(bool, load.waiting)) > 1 - MOSTLY:
         return None
+    if load.serving.generated_tokens_per_second == 0:  # what only embeds takes one step a request, which gauges miss
+        return None
     rooms = {"the batch limit": float(load.limit)} if load.limit else {}
     rooms |= {"the KV cache": most * FULL_RATIO / max(load.cache)} if any(load.cache) else {}
     if not rooms or min(rooms.values()) < ROOM_FACTOR * most:

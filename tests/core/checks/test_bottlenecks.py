@@ -277,3 +277,7 @@ def test_nor_is_whisper():
     scene = ServingScene("--no-enable-prefix-caching", lines=["Supported tasks: ['transcription']"])
     found = scene.load(3, prefill=4, prompt=8000).view.bottleneck
     assert (found.rule, found.fixes) == ("prefill", ())
+
+
+def test_no_room_is_promised_where_requests_are_too_short_for_the_gauge():
+    assert batch_of(16).load(2, prefill=0.05, decode=0, output=0).limit is None

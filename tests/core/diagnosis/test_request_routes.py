@@ -4,10 +4,12 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from tests.support.cures import without_log
-from tests.support.server_logs import LISTENING, llama, sglang_says
+from tests.support.server_logs import LISTENING, llama, logged, ollama, sglang_says
 from tests.support.vllm_logs import API, ready, said, starting, text_of
 
 CHAT, EMBEDDINGS = "/v1/chat/completions", "/v1/embeddings"
+TOO_LARGE = "input (702 tokens) is too large to process. increase the physical batch size"
+TOO_LONG = logged('"llm embedding error: the input length exceeds the context length"')
 
 
 def refused(route, status):
@@ -26,6 +28,15 @@ def sglang(route, status, *lines, **flags):
 
 def llama_server(route, status):
     return llama(LISTENING, *[f"srv  log_server_r: done request: POST {route} 127.0.0.1 {status}"] * 12)
+
+
+def llama_refuses(message, context=512):
+    slot = f"slot   load_model: id  0 | task -1 | new slot, n_ctx = {context}"
+    return llama(slot, LISTENING, *[f"srv    send_error: task id = 1, error: {message}"] * 12)
+
+
+def ollama_server(route, status, before=()):
+    return ollama(*[*before, f'[GIN] 2026/03/09 - 10:00:20 | {status} |  1.1ms |  127.0.0.1 | POST     "{route}"'] * 12)
 
 
 def warning(log):
@@ -53,6 +64,17 @@ def warning(log):
         (sglang(CHAT, 400, "No HuggingFace chat template found"), "--chat-template", "max_tokens"),
         (sglang(CHAT, 400), "max_tokens", "template"),
         (sglang(EMBEDDINGS, 400, is_embedding=True), "split it", "--is-embedding"),
+        (llama_refuses(TOO_LARGE), "split its texts", "--ubatch-size"),
+        (llama_refuses(TOO_LARGE, context=8192), "--ubatch-size 8192", "will not do"),
+        (llama_refuses("Prompt contains invalid tokens"), "about their request", "The server fails"),
+        (ollama_server("/api/chat", 403), "OLLAMA_ORIGINS", "API key"),
+        (ollama_server("/api/chat", 400), "ollama show", "max_tokens"),
+        (ollama_server("/api/chat", 404), "ollama pull", "base URL"),
+        (ollama_server("/api/generate", 503), "OLLAMA_MAX_QUEUE", "not ready"),
+        (ollama_server("/chat/completions", 404), "end their base URL with /v1", "ollama pull"),
+        (ollama_server("/v1/api/chat", 404), "take /v1 off", "ollama pull"),
+        (ollama_server("/api/rerank", 404), "no route for reranking", "ollama pull"),
+        (ollama_server("/api/embeddings", 500, [TOO_LONG]), "/api/embed,", "The server fails"),
     ],
     ids=without_log,
 )
@@ -98,3 +120,18 @@ def test_a_route_that_few_of_the_failures_have_explains_nothing():
 def test_a_logged_reason_leaves_no_room_for_a_guess(reason, cure):
     (advice,) = warning(vllm(CHAT, 400, before=said(API, reason, "ERROR"))).advice
     assert cure in advice and "max_tokens" not in advice
+
+
+@pytest.mark.parametrize("route", ["/v1/messages/count_tokens?beta=true", "/api/show"])
+def test_what_clients_only_probe_for_is_no_failure(route):
+    assert diagnose_text(ollama_server(route, 404)).warnings == ()
+
+
+def test_a_message_goes_on_past_its_own_quotes():
+    line = r'srv    operator(): got exception: {"error":{"code":400,"message":"must be \"text\", not x","type":"y"}}'
+    assert warning(llama(LISTENING, *[line] * 12)).title.endswith("not x")
+
+
+def test_a_launch_without_a_tokenizer_gets_it_back():
+    error = said(API, "AssertionError (assert tokenizer is not None)", "ERROR")
+    assert warning(vllm(CHAT, 500, before=error, skip_tokenizer_init=True)).fixes[0].unset == ("--skip-tokenizer-init",)

@@ -63,14 +63,14 @@ class LlamaOptions(Struct, frozen=True, kw_only=True):
     additions: tuple[str, ...] = ()
 
 
-def flags_of_variables(environment: Mapping[str, str]) -> dict[str, str]:
+def variables_by_flag(environment: Mapping[str, str]) -> dict[str, str]:
     """Nearly every flag has a variable, which the flag overrides."""
-    given = {
-        name.removeprefix(_VARIABLE_PREFIX).lower(): value
-        for name, value in environment.items()
-        if name.startswith(_VARIABLE_PREFIX)
-    }
-    return {_NAMES_OF_VARIABLES.get(name, name): value for name, value in given.items()}
+    own = {one.removeprefix(_VARIABLE_PREFIX).lower(): one for one in environment if one.startswith(_VARIABLE_PREFIX)}
+    return {_NAMES_OF_VARIABLES.get(name, name): variable for name, variable in own.items()}
+
+
+def flags_of_variables(environment: Mapping[str, str]) -> dict[str, str]:
+    return {name: environment[variable] for name, variable in variables_by_flag(environment).items()}
 
 
 def read_llama_options(flags: Flags, environment: Mapping[str, str]) -> LlamaOptions:
