@@ -111,8 +111,9 @@ def _value_problems(read: Readings, name: str) -> Iterator[Problem]:
 
 def _where_set(read: Readings, name: str, problems: Iterable[Problem]) -> Iterator[Problem]:
     for problem in problems:
-        if name not in read.launch.command.flags:  # it is refused even where the command overrides it
-            say = f"{problem.remedies[0].say[:-1]}, in the file or the variable that sets it."
+        # A file's value is refused even where the command overrides it.
+        if name not in read.launch.command.flags and read.launch.settings:
+            say = f"{problem.remedies[0].say[:-1]}, in the file that sets it."
             problem = replace(problem, remedies=(Remedy(say),))
         yield problem
 

@@ -33,7 +33,7 @@ def statuses_text(statuses: Mapping[str, float]) -> str:
 
 def status_advice(statuses: Mapping[str, float], has_message: bool = False) -> tuple[str, ...]:
     if has_message and not statuses:
-        return ("The clients get this message as their answer. If it is about their request, correct that.",)
+        return ("If the message is about a request, have the client correct it. Else see the lines above in the log.",)
     status = max(statuses, key=statuses.__getitem__, default="5")
     said = _BY_STATUS.get(status) or _BY_STATUS.get(status[0], _BY_STATUS["5"])
     return (f"{said} {_USUAL_REFUSAL}" if said == _BY_STATUS["4"] and not has_message else said,)
@@ -43,7 +43,9 @@ def _advice_for(
     message: str, run: FailureRun, rules: RuleBook, servers: frozenset[str], launch: AdviceContext
 ) -> Advised:
     """Where the server tells only the client why, the route and the launch may still show it."""
-    for hit in rules.aside_hits("request", message or run.usual_request, servers):
+    answering = servers if message else servers & {launch.server}  # an embedded server's routes are not the clients'
+    launch = launch.knowing(some_answered="yes" if run.answered or run.answered_since > 0 else None)
+    for hit in rules.aside_hits("request", message or run.usual_request, answering):
         if launch.meets(hit.rule):
             tokens, context = (whole_number(one) for one in (hit.groups.get("tokens"), launch.value("slot_tokens")))
             exceeds = "yes" if tokens and context and tokens > context else None

@@ -15,6 +15,8 @@ from inferwatch.core.rules.book import RuleBook
 from inferwatch.core.snapshot import Cause, Notice
 
 _WORD = regex(r"[a-z][a-z\d-]{0,80}")
+# A version that the log's advice pins may undo what the check asks for. A known issue goes on with its report.
+_OWN_PIN = regex(r"pip install '[\w.-]{1,80}[<>=][^']{1,80}'\.?$")
 _REQUIREMENT = regex(r" '?([a-z][a-z\d-]{0,80})")
 
 
@@ -34,14 +36,13 @@ def _with_the_only_fix(cause: Cause, problems: Sequence[Notice]) -> Notice | Non
 
 def _explaining(cause: Cause, problems: Sequence[Notice], rules: RuleBook) -> Iterator[Notice]:
     """Many an environment has conflicts that do no harm, so one counts only if the failure shows its package."""
-    raising = raising_package([line.text for line in cause.evidence])
-    named = {raising, *_WORD.findall(" ".join((cause.text, *cause.advice)).lower().replace("_", "-"))}
+    named = set(_WORD.findall(" ".join((cause.text, *cause.advice)).lower().replace("_", "-")))
     tables = (one for one in rules.advice if cause.rule in one.rules or cause.category in one.categories)
     for pattern in (table.problem for table in tables if table.problem):
         matching = (one for one in problems if search(pattern, one.rule) is not None)
         yield from (one for one in matching if not (packages := _installed_by(one.advice)) or packages & named)
     # A package of the wrong version can raise anything. Most other errors pass through torch.
-    rule = rules.rules.get(cause.rule)
+    rule, raising = rules.rules.get(cause.rule), raising_package([line.text for line in cause.evidence])
     if rule and (rule.role == "fallback" or rule.used_for == "unknown-exception") and raising != "torch":
         yield from (one for one in problems if raising in _installed_by(one.advice))
 
@@ -56,8 +57,7 @@ def with_foreseen(cause: Cause | None, problems: Sequence[Notice], rules: RuleBo
     fixes = [fix for fix in problem.fixes if fix.say in seen]
     changed = {flag for fix in fixes for flag in fix.set}
     repeated = {say for say, fix in first_fixes(cause.fixes).items() if not changed.isdisjoint(fix.set)}
-    if installed := _installed_by(seen):  # the pip line of another package stays only for a known issue
-        others = {one: packages for one in cause.advice if (packages := _installed_by([one]))}
-        repeated |= {one for one, packages in others.items() if packages & installed or "https://" not in one}
+    if installed := _installed_by(seen):
+        repeated |= {one for one in cause.advice if _installed_by([one]) & installed or _OWN_PIN.search(one)}
     advice = (*seen, *(sentence for sentence in cause.advice if sentence not in repeated))[:MAX_ADVICE]
     return replace(cause, advice=advice, fixes=tuple(fix for fix in (*fixes, *cause.fixes) if fix.say in advice))

@@ -145,7 +145,9 @@ DIALECT = Dialect(
         answered=r"stop processing: n_",  # recent builds log no access lines by default
         refused=r"^srv +\S+: (?:done )?request: POST (?P<route>/\S+) \S+ (?P<status>[45]\d\d)",
         error=r"^srv +send_error: task id = \d+, error: (?P<also_answered>.+)"
-        r'|got exception: .*"message":"(?P<message>(?:[^"\\]|\\.)+)',
+        # Other errors may quote the model's output, so they end at the first quote.
+        r'|got exception: .*?"code":400,"message":"(?P<message>(?:[^"\\]|\\.)+)'
+        r'|got exception: .*"message":"(?P<message_2>[^"]+)',
         own_polling=r"request: GET /(?:metrics|health|props|slots|v1/models) |update_slots: all slots are idle",
     ),
     context_flag="ctx_size",

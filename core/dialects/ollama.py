@@ -8,8 +8,8 @@ _CONFIGURATION = r"^(?:routes\.go:\d+: INFO )?server config env="
 _OWNER = r"(?:device|buffer|backend)=(?P<label>(?P<device>[A-Za-z]+\d*(?:_Host)?)\w*)"
 # Routes that run a model. Clients also probe for ones that it lacks, such as /v1/messages/count_tokens.
 _INFERENCE = (
-    r"(?:(?:/v1)?/api/(?:chat|generate|embed\w{0,5}|rerank)|/v1/(?:messages|(?:images|audio)/\w{1,20})"
-    r"|(?:/v1){0,2}/(?:chat/completions|completions|embeddings|responses|rerank))"
+    r"(?:(?:/v1){0,2}/(?:api/(?:chat|generate|embed|rerank)|chat/|completions|embeddings|responses|rerank|images|audio)"
+    r"[\w/]{0,60}|(?:/v1){1,2}/messages)"
 )
 
 DIALECT = Dialect(

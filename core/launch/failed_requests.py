@@ -12,7 +12,7 @@ from inferwatch.core.log.moment import Moment, seconds_between
 ANSWERS_TO_END = 20  # in a row
 QUIET_SECONDS_TO_END = 900
 MAX_MESSAGES = 32
-MAX_ROUTE_CHARACTERS = 100
+_PLAIN_ROUTE = re.compile(r"(?:/[a-z][a-z_]{0,15}\d?){1,8}")  # any other may hold a key
 _FIGURES = re.compile(r"\d+|[0-9a-f-]{16,}")
 
 
@@ -84,9 +84,9 @@ class FailedRequests:
 
     def note_status(self, line: int, moment: Moment, status: str, route: str = "") -> None:
         self._statuses[status] += 1
-        run, request = self._run(line, moment), f"POST {route[:MAX_ROUTE_CHARACTERS]} {status}"
+        run, request = self._run(line, moment), f"POST {route} {status}"
         run.statuses[status] += 1
-        if route and (request in run.requests or len(run.requests) < MAX_MESSAGES):
+        if _PLAIN_ROUTE.fullmatch(route) and (request in run.requests or len(run.requests) < MAX_MESSAGES):
             run.requests[request] += 1
 
     def note_unhandled(self, line: int, moment: Moment) -> None:

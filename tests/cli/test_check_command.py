@@ -384,7 +384,7 @@ def test_sentence_transformers_sets_the_context_whatever_the_config_says(site, l
 
 @pytest.fixture
 def llama_launch(site):
-    words = 'const char *words[] = {"--port", "--ctx-size", "--fit", "-m", "gptneox", "llama"};'
+    words = 'const char *words[] = {"--port", "--ctx-size", "--cache-type-k", "-m", "gptneox", "llama", "q8_0", "f16", "bf16", "q4_0", "iq4_nl"};'
     server = library(site.folder / "llama.cpp/bin/llama-server", words)
     gguf_files.write_gguf(site.folder / "m.gguf", gguf_files.llama(2, 300))
     return [str(server), "--port", str(site.port), "-m", str(site.folder / "m.gguf")]
@@ -404,5 +404,7 @@ def test_an_adapter_is_no_model(site, llama_launch):
 def test_a_bad_value_from_a_variable_is_mended_in_that_variable(site, llama_launch):
     (fix, *_) = site.only("bad-value", False, words=llama_launch, LLAMA_ARG_CTX_SIZE="32k")["fixes"]
     assert (fix["set"], fix["environment"]) == ({}, {"LLAMA_ARG_CTX_SIZE": "32768"})
+    (fix,) = site.only("bad-value", True, words=llama_launch, LLAMA_ARG_CACHE_TYPE_K="q8")["fixes"]
+    assert fix["environment"] == {"LLAMA_ARG_CACHE_TYPE_K": "q8_0"}
     problem = site.only("bad-value", True, words=llama_launch, LLAMA_ARG_CTX_SIZE="auto")
     assert (problem["title"].split()[0], problem["fixes"][0]["unset"]) == ("LLAMA_ARG_CTX_SIZE", ["LLAMA_ARG_CTX_SIZE"])

@@ -5,7 +5,7 @@ import pytest
 from inferwatch.api import diagnose_text
 from tests.support.cures import assert_cure, without_log
 from tests.support.server_logs import LISTENING, LOADING, died, llama, logged, ollama, sglang, trtllm, vllm
-from tests.support.vllm_logs import API, ENGINE, fails, said, starting, text_of
+from tests.support.vllm_logs import API, fails, said, starting, text_of
 
 NO_WEIGHTS = "RuntimeError: Cannot find any model weights with `/models/x`"
 IN_FALLBACK = "vllm/model_executor/models/transformers/base.py in __init__"
@@ -13,9 +13,9 @@ NO_ARGUMENT = "ValueError: Argument position_ids not found in the forward method
 NO_GROUP = "AssertionError: HybridKVCacheCoordinator requires at least one cacheable group."
 
 
-def fallback(**flags):
+def fallback(error=NO_ARGUMENT, **flags):
     resolved = said(API, "Resolved architecture: TransformersForCausalLM")
-    return text_of(starting(**flags), resolved, fails(0, NO_ARGUMENT, IN_FALLBACK), said(ENGINE, "x"))
+    return text_of(starting(**flags), resolved, fails(0, error, IN_FALLBACK))
 
 
 def encoder_with_prefix_cache():
@@ -30,6 +30,9 @@ def encoder_with_prefix_cache():
         (vllm(NO_WEIGHTS, model="OpenVINO/Qwen3-8B-int4-ov"), "is an export", "download what is missing"),
         (vllm(NO_WEIGHTS), "download what is missing", "is an export"),
         (fallback(), "no implementation of this architecture", "pin the one"),
+        (fallback("SafetensorError: Error while deserializing header"), "download", "no implementation"),
+        (vllm("ModuleNotFoundError: No module named 'triton.compiler'; 'triton' is not a package"), "riton", "hides"),
+        (vllm("ImportError: /opt/intel/oneapi/mpi/lib/libmpi.so.12: undefined symbol: x"), "setvars.sh", "MPICH"),
         (fallback(model_impl="transformers"), "without --model-impl", "no implementation"),
         (encoder_with_prefix_cache(), "without --enable-prefix-caching", "change the setting"),
         (sglang("ValueError: T5Model has no SGlang implementation", "sglang/srt/model_loader/loader.py in resolve_model_shared_experts"), "Update SGLang", "shared expert"),
@@ -41,7 +44,7 @@ def encoder_with_prefix_cache():
         (llama(LOADING, "gguf_init_from_file: invalid magic characters: 'x', expected 'GGUF'", "common_init_result: failed to load lora adapter 'a'", "main: exiting due to model loading error"), "convert_lora_to_gguf.py", "download it again"),
         (llama("common_chat_templates_init: error: Unexpected token type", "error: the supplied chat template is not supported: {%"), "template that you gave", "--no-jinja"),
         (llama('error while handling argument "--override-kv": error: Invalid type for KV override: a.b=8'), "a.b=int:8", "upgrade"),
-        (vllm("ModuleNotFoundError: No module named 'regex.x'; 'regex' is not a package"), "regex.py hides", "pip install"),
+        (vllm("ModuleNotFoundError: No module named 'regex.x'; 'regex' is not a package"), "regex.py probably hides", "pip install"),
         (vllm("ImportError: cannot import name 'A' from 'tokenizers' (/home/a/tokenizers/__init__.py)", "transformers/a.py in <module>"), "another directory", "pip install"),
         (vllm("ImportError: cannot import name 'A' from 'tokenizers' (/v/site-packages/tokenizers/__init__.py)", "transformers/a.py in <module>"), "version of tokenizers", "another directory"),
         ("vllm serve: error: ambiguous option: --model could match --model-impl, --model-loader-extra-config\n", "first word after serve", "in full"),
@@ -62,7 +65,9 @@ def test_an_encoders_short_context_is_no_finding(context, rules):
     assert [one.rule for one in diagnose_text(ollama(*map(logged, lines))).findings] == rules
 
 
-@pytest.mark.parametrize(("example", "files"), [("/models/chat.jinja", ["/models/chat.jinja"]), ("<|im_start|>system", [])])
+@pytest.mark.parametrize(
+    ("example", "files"), [("/models/chat.jinja", ["/models/chat.jinja"]), ("<|im_start|>system", [])]
+)
 def test_a_path_that_was_taken_for_the_template_is_a_warning(example, files):
     warnings = diagnose_text(llama(f"init: chat template, example_format: '{example}'", LISTENING)).warnings
     assert [one.fixes[0].set["--chat-template-file"] for one in warnings] == files

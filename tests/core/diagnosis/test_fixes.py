@@ -142,7 +142,6 @@ def conflict(name):
     [
         ("TypeError: an integer is required", "zmq", "pyzmq", True),
         ("ValueError: Invalid multiprocess mode: mostrecent", "prometheus_client", "prometheus-client", True),
-        ("ModuleNotFoundError: No module named 'distro'", "openai", "openai", True),
         ("ImportError: tokenizers<0.21 is required for a normal functioning of this module", "transformers", "transformers", True),
         ("TypeError: an integer is required", "zmq", "numba", False),
         ("TypeError: an integer is required", "torch", "torch", False),
@@ -156,6 +155,12 @@ def test_a_conflict_explains_an_odd_error_from_within_its_package(error, module,
     ).advice
     assert advice[0].startswith("It asks for") == explains
     assert " ".join(advice).count("pip install") == explains
+
+
+def test_a_conflict_in_its_importer_does_not_explain_a_missing_module():
+    checked = events.LaunchChecked(time=1, pid=10, problems=(conflict("transformers"),))
+    error = fails(0, "ModuleNotFoundError: No module named 'tiktoken'", "transformers/a.py in f")
+    assert "pip install 'tiktoken'" in live("vllm serve m", starting(1), error, gave_up(), before=[checked]).advice[0]
 
 
 def test_only_a_conflict_in_the_package_that_failed_explains_it_and_its_pip_line_stands_once():

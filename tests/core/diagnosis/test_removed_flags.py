@@ -140,6 +140,12 @@ def test_a_cause_without_a_fix_takes_that_of_the_check_for_its_flag(refused, fir
     [
         ("vllm serve m", "--ep-size 8", {"--enable-expert-parallel": ""}),
         ("vllm serve m", "--ep-size 1", {}),
+        ("vllm serve m --max-num-batched-tokens 9000", "--chunked-prefill-size 2048", {}),
+        (
+            "sglang serve --model-path m",
+            "--max-num-batched-tokens 9 --no-enable-chunked-prefill",
+            {"--chunked-prefill-size": "-1"},
+        ),
         ("vllm serve m", "--chunked_prefill_size 4096", {"--max-num-batched-tokens": "4096"}),
         ("vllm serve m", "--chunked-prefill-size -1 --enable-metrics", {"--no-enable-chunked-prefill": ""}),
         ("sglang serve --model-path m --tp 4", "--enable-expert-parallel", {"--ep-size": "4"}),

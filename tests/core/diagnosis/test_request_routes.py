@@ -5,7 +5,7 @@ import pytest
 from inferwatch.api import diagnose_text
 from tests.support.cures import without_log
 from tests.support.server_logs import LISTENING, llama, logged, ollama, sglang_says
-from tests.support.vllm_logs import API, ready, said, starting, text_of
+from tests.support.vllm_logs import API, ready, said, served, starting, text_of
 
 CHAT, EMBEDDINGS = "/v1/chat/completions", "/v1/embeddings"
 TOO_LARGE = "input (702 tokens) is too large to process. increase the physical batch size"
@@ -62,11 +62,17 @@ def warning(log):
         (vllm(CHAT, 400, enable_auto_tool_choice=True), "longer than the context", "tool"),
         (sglang(CHAT, 400, is_embedding=True), "only makes embeddings", "max_tokens"),
         (sglang(CHAT, 400, "No HuggingFace chat template found"), "--chat-template", "max_tokens"),
-        (sglang(CHAT, 400), "max_tokens", "template"),
+        (sglang(CHAT, 400), "max_tokens", "vLLM"),
+        (sglang("/api/chat", 404), "/v1/models", "Ollama's"),
+        (sglang(EMBEDDINGS, 400, is_embedding=False) + text_of(served(3)), "split it", "--is-embedding"),
+        (ollama_server(EMBEDDINGS, 501), "The server fails", "--embeddings"),
+        (ollama_server(f"{CHAT}/chat/completions", 404), "take it off the base URL", "ollama pull"),
+        (ollama_server("/v1/responses", 404), "a route", "ollama pull"),
+        (llama_refuses("Failed to parse input: No module named 'x'"), "lines above", "install"),
         (sglang(EMBEDDINGS, 400, is_embedding=True), "split it", "--is-embedding"),
         (llama_refuses(TOO_LARGE), "split its texts", "--ubatch-size"),
         (llama_refuses(TOO_LARGE, context=8192), "--ubatch-size 8192", "will not do"),
-        (llama_refuses("Prompt contains invalid tokens"), "about their request", "The server fails"),
+        (llama_refuses("Prompt contains invalid tokens"), "about a request", "The server fails"),
         (ollama_server("/api/chat", 403), "OLLAMA_ORIGINS", "API key"),
         (ollama_server("/api/chat", 400), "ollama show", "max_tokens"),
         (ollama_server("/api/chat", 404), "ollama pull", "base URL"),
@@ -135,3 +141,9 @@ def test_a_message_goes_on_past_its_own_quotes():
 def test_a_launch_without_a_tokenizer_gets_it_back():
     error = said(API, "AssertionError (assert tokenizer is not None)", "ERROR")
     assert warning(vllm(CHAT, 500, before=error, skip_tokenizer_init=True)).fixes[0].unset == ("--skip-tokenizer-init",)
+
+
+def test_neither_a_key_in_a_route_nor_a_models_output_is_quoted():
+    line = r'srv    operator(): got exception: {"error":{"code":500,"message":"Failed to parse {\"a\": \"hunter2\"}"}}'
+    found = warning(llama(LISTENING, *[line] * 12)), warning(vllm("/key/sk-hunter2/v1/completions", 404))
+    assert "Failed to parse" in found[0].title and "hunter2" not in repr(found)
