@@ -73,7 +73,6 @@ DIALECT = Dialect(
         answered=r'\| 200 \|[^\n]{0,80}\| POST {1,8}\\?"/(?:api/(?:chat|generate|embed)|v1/)',
         # 499 is a client that left.
         refused=rf'^(?:\[GIN\] )?[\d/]+ - [\d:]+ \| (?P<status>4[0-8]\d|5\d\d) \|.* POST +"(?P<route>{_INFERENCE})["?]',
-        error=r"^llm embedding error: (?P<message>.+)",
         own_polling=r'\| GET +"/(?:api/ps|v1/models)"',
     ),
     status_path="/api/ps",

@@ -147,3 +147,7 @@ def test_neither_a_key_in_a_route_nor_a_models_output_is_quoted():
     line = r'srv    operator(): got exception: {"error":{"code":500,"message":"Failed to parse {\"a\": \"hunter2\"}"}}'
     found = warning(llama(LISTENING, *[line] * 12)), warning(vllm("/key/sk-hunter2/v1/completions", 404))
     assert "Failed to parse" in found[0].title and "hunter2" not in repr(found)
+
+
+def test_a_text_that_ollama_cuts_and_embeds_is_no_failure():
+    assert diagnose_text(ollama_server("/api/embed", 200, [TOO_LONG])).warnings == ()
