@@ -134,10 +134,8 @@ def _without_safetensors(place: Files) -> InputError:
     if isinstance(place, Folder):
         paths = sorted(place.path.rglob("*"))
         others = [path for path in paths if path.suffix in _OTHER_WEIGHTS]
-        if not others and (export := next(filter(None, (_EXPORTS.get(path.suffix) for path in paths)), None)):
-            return _only_exported(place, *export)
         if not others:
-            return broken(place, "model.safetensors", "model-missing", f"{absence}: the folder holds no weights")
+            return _without_weights(place, paths, absence)
         for path in (path for path in others if path.parent == place.path and path.name.startswith("pytorch_model")):
             start = place.read_start(path.name, 64) or b""
             refuse_pointer(place, path.name, start)
@@ -146,11 +144,13 @@ def _without_safetensors(place: Files) -> InputError:
     return InputError(f"{place.location('model.safetensors')}: {absence} (fit reads safetensors, not .bin or .pt)")
 
 
-def _only_exported(folder: Folder, form: str, server: str) -> Foreseen:
-    remedy = Remedy(
-        f"Give the model that it was exported from, which has safetensors; or serve this one with {server}."
-    )
-    return Foreseen("weights-exported", f"{folder.path}: holds its weights only in {form}'s format", remedy)
+def _without_weights(folder: Folder, paths: Sequence[Path], absence: str) -> InputError:
+    export = next((_EXPORTS[path.suffix] for path in paths if path.suffix in _EXPORTS), None)
+    if export is None:
+        return broken(folder, "model.safetensors", "model-missing", f"{absence}: the folder holds no weights")
+    form, server = export
+    say = f"Give the model that it was exported from, which has safetensors; or serve this one with {server}."
+    return Foreseen("weights-exported", f"{folder.path}: holds its weights only in {form}'s format", Remedy(say))
 
 
 def _with_missing_shards(names: list[str]) -> list[str]:

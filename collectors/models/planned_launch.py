@@ -72,7 +72,7 @@ class PlannedLaunch:
             return flags_of_variables(self.environment) | self.command.flags
         return flags_of_settings(self.settings, self.command.kind) | self.command.flags
 
-    @property
+    @cached_property
     def flag_variables(self) -> dict[str, str]:
         """By flag, the variable that gives its value."""
         variables = variables_by_flag(self.environment) if self.command.kind == LLAMA else {}

@@ -142,7 +142,7 @@ class LaunchLog:
             return
         if number < OPENING_LINES and self.progress.phase is None and (whole := self._command.read(line.message)):
             self._read_command(whole, process, number)
-        if not self._load_tracker.begin_line(line.child, line.message.strip(), markers):
+        if not self._load_tracker.begin_line(line, markers):
             return
         self._speaker = process if line.logger or not process.is_anonymous else self._speaker
         if self.dumps.is_open(number) or (markers and markers[-1].meaning == "dump"):

@@ -8,6 +8,7 @@ from inferwatch.core.launch.current_model import CurrentModel
 from inferwatch.core.launch.model_loads import Load, ModelLoads
 from inferwatch.core.log.markers import Marker
 from inferwatch.core.log.moment import Moment
+from inferwatch.core.log.parsing import ParsedLine
 from inferwatch.core.matching.patterns import group_names, search
 
 _OF_ANY_CHILD = ("echo", "phase", "ready", "serving", "refused", "request-error", "load-ends")
@@ -25,12 +26,13 @@ class LoadTracker:
         meanings = (*_OF_ANY_CHILD, *_OF_A_MODEL) if is_described else _OF_ANY_CHILD
         return [one for one in markers if one.meaning in meanings and "port" not in group_names(one.pattern)]
 
-    def begin_line(self, child: str, message: str, markers: list[Marker]) -> bool:
+    def begin_line(self, line: ParsedLine, markers: list[Marker]) -> bool:
         """False for a line of a model that its router has stopped: one that is busy is killed."""
         if self._loads.latest is None:
             return True
-        self._ending = next((search(one.pattern, message) for one in markers if one.meaning == "load-ends"), None)
-        self._loads.turn_to(child, self._ending.get("file") if self._ending else None)
+        ends = (search(one.pattern, line.message.strip()) for one in markers if one.meaning == "load-ends")
+        self._ending = next(ends, None)
+        self._loads.turn_to(line.child, self._ending.get("file") if self._ending else None)
         return not (self._loads.writing and self._loads.writing.state == "stopped")
 
     def end_line(self) -> None:

@@ -224,11 +224,14 @@ def test_sglang_has_its_own_flags_and_says_what_replaced_one(site):
     assert mended == [*launch, "--tp-size", "2", "--no-decode-graph", "--backend", "pil"]
 
 
+def llama_program(site, *words):
+    """A llama-server in which these words stand, and those that any has."""
+    listed = json.dumps(["--port", "--ctx-size", "-m", "gptneox", "llama", *words])[1:-1]
+    return library(site.folder / "llama.cpp/bin/llama-server", f"const char *words[] = {{{listed}}};")
+
+
 def test_llama_servers_flags_and_architectures_are_read_from_its_program(site):
-    words = ("--port", "--ctx-size", "--fit", "-m", "gptneox", "llama")
-    server = library(
-        site.folder / "llama.cpp/bin/llama-server", f"const char *words[] = {{{json.dumps(words)[1:-1]}}};"
-    )
+    server = llama_program(site, "--fit")
     launch = [str(server), "-m", str(site.folder / "m.gguf"), "--port", str(site.port)]
     gguf_files.write_gguf(site.folder / "m.gguf", gguf_files.llama(2, 300))
     assert site.passes(words=[*launch, "--ctx_size", "512", "-fit", "off"])
@@ -384,8 +387,7 @@ def test_sentence_transformers_sets_the_context_whatever_the_config_says(site, l
 
 @pytest.fixture
 def llama_launch(site):
-    words = 'const char *words[] = {"--port", "--ctx-size", "--cache-type-k", "-m", "gptneox", "llama", "q8_0", "f16", "bf16", "q4_0", "iq4_nl"};'
-    server = library(site.folder / "llama.cpp/bin/llama-server", words)
+    server = llama_program(site, "--cache-type-k", "q8_0", "f16", "bf16", "q4_0", "iq4_nl")
     gguf_files.write_gguf(site.folder / "m.gguf", gguf_files.llama(2, 300))
     return [str(server), "--port", str(site.port), "-m", str(site.folder / "m.gguf")]
 

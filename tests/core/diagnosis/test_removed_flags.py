@@ -6,6 +6,8 @@ import pytest
 
 from inferwatch.api import diagnose_text
 from inferwatch.core.diagnosis.foreseen import with_foreseen
+from inferwatch.core.dialects import DIALECTS
+from inferwatch.core.launch.command_line import flag_name
 from inferwatch.core.preflight.fit.command import read_command
 from inferwatch.core.preflight.flags import removed_flags, unknown_flags
 from inferwatch.core.rules.changes import parse_change
@@ -66,12 +68,10 @@ def test_advice_against_mapping_has_the_builds_own_flag(build, settings):
 
 @pytest.mark.parametrize("server", ["vllm", "sglang", "llama.cpp"])
 def test_the_newest_release_has_each_successor_and_lacks_what_it_replaces(server):
-    current, table = flags_of(server).current.split(), settings_of(server).successors | settings_of(server).translations
+    current, table = flags_of(server).current.split(), settings_of(server).successors
     changes = [parse_change(text) for texts in table.values() for text in texts]
     current += [f"{flag}.{key}" for flag, keys in flags_of(server).keys.items() for key in keys.split()]
-    assert changes and all(
-        {change.name, change.name.replace("--no-", "--")} & set(current) for change in changes if change.kind == "set"
-    )
+    assert changes and all(change.name in current for change in changes if change.kind == "set")
     assert not {flag.partition(" ")[0] for flag in table} & set(current)
 
 
@@ -166,3 +166,14 @@ def test_no_fix_drops_the_address_at_which_nodes_meet():
     (remedy,) = next(unknown_flags(command, ["--master-addr", "--master-port"], "vLLM", True)).remedies
     assert "--master-addr" in cause.advice[0] and cause.fixes == ()
     assert "--master-addr" in remedy.say and not remedy.unset
+
+
+@pytest.mark.parametrize("server", ["vllm", "sglang"])
+def test_the_newest_release_has_each_translation_and_lacks_what_it_translates(server):
+    current, table = flags_of(server).current.split(), settings_of(server).translations
+    current += [
+        f"--no-{flag[2:]}" for flag in current if DIALECTS[server].is_negatable(flag_name(flag, DIALECTS[server]))
+    ]
+    changes = [parse_change(text) for texts in table.values() for text in texts]
+    assert changes and all(change.name in current for change in changes)
+    assert not {flag.partition(" ")[0] for flag in table} & set(current)
